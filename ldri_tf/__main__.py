@@ -1,0 +1,3 @@
+from ldri_tf.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""The 0/1 label of each row, by the config's rule."""
+
+import numpy as np
+
+from ldri_tf.config import Label
+from ldri_tf.data import cells
+from ldri_tf.data.tables import Block, Fault
+
+
+def labels(block: Block, rule: Label) -> tuple[np.ndarray, list[Fault]]:
+    if rule.at_least is None:
+        flags, faults = zip(*(cells.flags(block, column) for column in rule.columns), strict=True)
+        positive = np.logical_or.reduce(flags)
+        # One positive settles `any_of`, whatever the other cells hold.
+        return positive, [fault._replace(rows=fault.rows & ~positive) for fault in faults]
+    value, fault = cells.numbers(block, rule.columns[0])
+    found = [fault._replace(rows=np.isnan(value), remedy="The label needs a number here")]
+    if rule.per:
+        whole, _ = cells.numbers(block, rule.per)
+        usable = whole > 0
+        found.append(Fault(~usable, rule.per, "is not a positive number", "The label is divided by it"))
+        value = value / np.where(usable, whole, 1)
+    return value >= rule.at_least, found

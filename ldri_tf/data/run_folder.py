@@ -1,0 +1,167 @@
+"""The layout of a run folder, and how a stage commits its result to it.
+
+A stage writes into a new subfolder of `prepared/` or `model/`, then replaces the manifest that points to
+it. That one write is atomic on a disk and on an object store, so a killed stage harms no earlier result.
+"""
+
+import hashlib
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar, TypeVar
+
+import yaml
+from pydantic import BaseModel, Field
+
+from ldri_tf.config import Config
+from ldri_tf.data import files
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.errors import InputError
+
+FORMAT = 1
+_MARKER = ".ldri-run"
+_OUR_NAMES = {"config.yaml", "prepared", "model", "scored", "export", "metrics.json", "report.html"}
+_OUR_SUBFOLDER = re.compile(r"data-[0-9a-f]{12}")
+
+
+def fingerprint(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps([FORMAT, *parts], sort_keys=True).encode()).hexdigest()[:24]
+
+
+def read_versioned(uri: str) -> dict[str, Any]:
+    record = files.read_json(uri)
+    if record.get("format", 0) > FORMAT:
+        raise InputError(f"{uri} has format {record['format']}, from a newer ldri-tf. Upgrade to open it.")
+    return record
+
+
+class Result(BaseModel):
+    """A stage's manifest."""
+
+    stage: ClassVar[str]
+    format: int = FORMAT
+    fingerprint: str = ""
+    subfolder: str = ""
+    root: str = Field("", exclude=True)
+
+    @property
+    def folder(self) -> str:
+        return f"{self.root}/{self.stage}/{self.subfolder}"
+
+    @property
+    def features(self) -> FeatureStore:
+        return FeatureStore(f"{self.folder}/features")
+
+
+class SplitFiles(BaseModel):
+    rows: int = 0
+    positives: int = 0
+    first_time: int = 0
+    last_time: int = 0
+    shards: list[str] = []
+
+
+class Prepared(Result):
+    stage = "prepared"
+    splits: dict[str, SplitFiles] = {}
+    counts: dict[str, int] = {}
+
+    def records_uri(self, shard: str) -> str:
+        return f"{self.folder}/records/{shard}.tfrecord"
+
+    def rows_uri(self, shard: str) -> str:
+        """The raw rows of a held-out shard, in the order of its records."""
+        return f"{self.folder}/rows/{shard}.parquet"
+
+    @property
+    def rejects_uri(self) -> str:
+        return f"{self.folder}/rejected.csv"
+
+
+class Trained(Result):
+    stage = "model"
+    config: dict[str, Any] = {}
+    splits: dict[str, SplitFiles] = {}
+    history: list[dict[str, Any]] = []
+    best_epoch: int = 0
+
+    @property
+    def weights_folder(self) -> str:
+        return f"{self.folder}/weights"
+
+
+class Scored(Result):
+    stage = "scored"
+    metrics: dict[str, Any] = {}
+
+    def table_uri(self, split: str) -> str:
+        return f"{self.folder}/{split}.parquet"
+
+
+ResultT = TypeVar("ResultT", bound=Result)
+
+
+class RunFolder:
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self.root = files.absolute(root)
+        self.config_uri = f"{self.root}/config.yaml"
+        self.metrics_uri = f"{self.root}/metrics.json"
+        self.report_uri = f"{self.root}/report.html"
+        self.exports = f"{self.root}/export"
+
+    def find(self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:
+        """The stage's committed result, if it has one, and with that fingerprint if one is given."""
+        uri = f"{self.root}/{kind.stage}/manifest.json"
+        if not files.is_file(uri):
+            return None
+        result = kind.model_validate(read_versioned(uri) | {"root": self.root})
+        return result if fingerprint in (None, result.fingerprint) and files.exists(result.folder) else None
+
+    def require(self, kind: type[ResultT]) -> ResultT:
+        result = self.find(kind)
+        if result is None:
+            raise InputError(f"{self.root} has no finished {kind.stage}/. Give a folder that `ldri run -o` made.")
+        return result
+
+    @contextmanager
+    def writing(self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
+        """A new result for the block to fill. It is committed if the block ends well, and else removed."""
+        self._claim()
+        self._sweep(kind)
+        result = kind(root=self.root, fingerprint=fingerprint, subfolder=f"data-{uuid.uuid4().hex[:12]}")
+        try:
+            yield result
+            files.write_json(f"{self.root}/{kind.stage}/manifest.json", result.model_dump())
+        finally:
+            self._sweep(kind)
+            self._release_if_unused(kind)
+
+    def save_config(self, config: Config) -> None:
+        files.write_text(self.config_uri, yaml.safe_dump(config.settings(), sort_keys=False, allow_unicode=True))
+
+    def _claim(self) -> None:
+        if files.is_file(self.root):
+            raise InputError(f"{self.root} is a file. Give -o a folder.")
+        names = set(files.children(self.root))
+        if _MARKER not in names and not files.exists(f"{self.root}/{Prepared.stage}/manifest.json"):
+            if taken := sorted(names & _OUR_NAMES):
+                raise InputError(f"{self.root} already has a {taken[0]} that no run made. Give -o another folder.")
+            files.write_text(f"{self.root}/{_MARKER}", "This folder holds a run of ldri-tf.\n")
+
+    def _sweep(self, kind: type[Result]) -> None:
+        """Remove the subfolders of replaced, failed and killed attempts."""
+        current = self.find(kind)
+        for name in files.children(f"{self.root}/{kind.stage}"):
+            if _OUR_SUBFOLDER.fullmatch(name) and not (current and name == current.subfolder):
+                files.remove(f"{self.root}/{kind.stage}/{name}")
+
+    def _release_if_unused(self, kind: type[Result]) -> None:
+        with suppress(OSError):
+            os.rmdir(f"{self.root}/{kind.stage}")
+        if not _OUR_NAMES & set(files.children(self.root)):
+            files.remove(f"{self.root}/{_MARKER}")
+            with suppress(OSError):
+                os.rmdir(self.root)

@@ -1,0 +1,76 @@
+"""Which rows train, validate and test."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from ldri_tf.config import Split
+from ldri_tf.data.intervals import DAY, HOUR
+from ldri_tf.data.times import to_seconds
+from ldri_tf.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+RANDOM_EXPOSURE = "random_exposure"
+_NEVER = 2**62
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """Two cuts: in Unix seconds, or for a random split in the range of row hashes."""
+
+    validation_from: int
+    test_from: int
+    random: bool = False
+
+    def assign(self, time: np.ndarray, row_hash: np.ndarray) -> np.ndarray:
+        """Each row's index in `SPLITS`. Repeats have the same hash, so they stay together."""
+        key = (row_hash % (1 << 32)).astype(np.int64) if self.random else time
+        return (key >= self.validation_from).astype(np.int8) + (key >= self.test_from)
+
+    def after_training(self, time: np.ndarray) -> np.ndarray:
+        """Which rows of another log a model may be tested on."""
+        return self.random | (time >= (self.test_from if self.test_from < _NEVER else self.validation_from))
+
+    @property
+    def wanted(self) -> list[str]:
+        """The splits that must not be empty."""
+        end = 1 << 32 if self.random else _NEVER
+        return ["train"] + ["validation"] * (self.validation_from < self.test_from) + ["test"] * (self.test_from < end)
+
+
+def plan_split(split: Split, local_hours: Iterable[int], timezone: str) -> Splitter:
+    """Fix the cuts, given the hours (since 1970, on local clocks) in which the log has rows."""
+    if split.random:
+        shares = np.cumsum(split.random) / sum(split.random)
+        return Splitter(round(shares[0] * (1 << 32)), round(shares[1] * (1 << 32)), random=True)
+
+    def seconds(moment: datetime) -> int:
+        return int(to_seconds(pd.DatetimeIndex([moment]), timezone)[0])
+
+    clock = np.unique(np.fromiter(local_hours, np.int64)) * HOUR
+    periods = np.unique(clock // DAY * DAY)
+    if len(periods) < 3 and not (split.validation_days or split.test_days):
+        periods = clock  # A log of a day or two is split by hours.
+    starts = to_seconds(pd.DatetimeIndex(periods.astype("datetime64[s]")), timezone)
+
+    def cut(before: int, days: int | None, share: float) -> int:
+        earlier = starts[starts < before]
+        days = max(1, round(share * len(starts))) if days is None else days
+        if days >= len(earlier) and days:
+            raise InputError(
+                f"The log has too few days ({len(np.unique(clock // DAY))}) for this split: none would be left "
+                "to train on. Give more days of logs, change `split`, or use `split: {random: [6, 1, 3]}`."
+            )
+        return int(earlier[-days]) if days else before
+
+    if split.test_from:
+        test = seconds(split.test_from)
+    else:
+        test = cut(_NEVER, split.test_days or 0 if split.validation_from else split.test_days, 0.2)
+    validation = seconds(split.validation_from) if split.validation_from else cut(test, split.validation_days, 0.1)
+    if validation > test:
+        raise InputError("`split.validation_from` is after the start of the test days. Make it earlier.")
+    return Splitter(validation, test)

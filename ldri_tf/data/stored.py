@@ -1,0 +1,39 @@
+"""Arrow tables that we store ourselves, as Parquet."""
+
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ldri_tf.data import files
+from ldri_tf.data.formats import BLOCK_ROWS, naming_damage
+
+
+def save(uri: str, table: pa.Table) -> None:
+    with files.open_file(uri, "wb") as stream:
+        pq.write_table(table, stream, BLOCK_ROWS, use_dictionary=False, write_statistics=False, compression="lz4")
+
+
+def to_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def load(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
+    with naming_damage(uri), files.open_file(uri) as stream:
+        return pq.ParquetFile(stream).read(columns, use_threads=False)
+
+
+def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    with naming_damage(uri), files.open_file(uri) as stream:
+        for batch in pq.ParquetFile(stream).iter_batches(BLOCK_ROWS, columns=columns, use_threads=False):
+            yield pa.Table.from_batches([batch])
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one array."""
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column

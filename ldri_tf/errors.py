@@ -1,0 +1,33 @@
+"""The errors that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LdriError(Exception):
+    """A failure whose message is the whole story. The command prints it without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(LdriError, ValueError):
+    """A config, file or argument is wrong. The message says where, and how to fix it."""
+
+    exit_status = 2
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A user's value, short and with control characters escaped, for a message."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "...")
+
+
+def examples(values: Iterable[object], limit: int = 5) -> str:
+    listed = list(values)
+    return ", ".join(map(quote, listed[:limit])) + (", ..." if len(listed) > limit else "")
+
+
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to `name`, or nothing."""
+    nearest = difflib.get_close_matches(name, list(choices), n=1)
+    return f" Did you mean {quote(nearest[0])}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Functions of a scored table: user, item, label, score and release interval."""

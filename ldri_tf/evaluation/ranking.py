@@ -1,0 +1,97 @@
+"""Each user's rows in order of score, and the metrics of those lists.
+
+Tied rows count as the average over all their orders. So a constant scorer gets exactly the value of a
+random ranking, and the order of the input never matters.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+
+class Ranking:
+    """Rows sorted by user, then by falling score.
+
+    Args:
+        user: Codes from 0, with none skipped.
+    """
+
+    def __init__(self, user: np.ndarray, label: np.ndarray, score: np.ndarray) -> None:
+        key = user.astype(np.int64) << 32 | _falling_rank(score)
+        self.order = np.argsort(key)
+        key = key[self.order]
+        self.user, self.label = user[self.order], label[self.order].astype(bool)
+        self.rows = np.bincount(user)
+        self.positives = np.bincount(self.user[self.label], minlength=len(self.rows))
+        self.user_start = np.cumsum(self.rows) - self.rows
+        starts_tie = np.append(True, key[1:] != key[:-1])
+        self._tie = np.cumsum(starts_tie, dtype=np.int32) - 1
+        self._tie_edges = np.append(np.flatnonzero(starts_tie), len(key))
+        self._positives_before = np.append(np.int32(0), np.cumsum(self.label, dtype=np.int32))
+
+    def ties(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """For sorted rows: their user's rows above their tie, its size, and the positives above and in it."""
+        tie, top = self._tie[rows], self.user_start[self.user[rows]]
+        start, end = self._tie_edges[tie], self._tie_edges[tie + 1]
+        before = self._positives_before
+        return start - top, end - start, before[start] - before[top], before[end] - before[start]
+
+    def total(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Values of sorted rows, summed by user."""
+        return np.bincount(self.user[rows], values, len(self.rows))
+
+    def auc(self) -> np.ndarray:
+        """Each user's AUC; NaN without both labels."""
+        rows = np.flatnonzero(self.label)
+        above, size, positives_above, tied_positives = self.ties(rows)
+        beaten_by = self.total(rows, above - positives_above + (size - tied_positives) / 2)
+        return 1 - _ratio(beaten_by, self.positives * (self.rows - self.positives))
+
+    def top_k(self, k: int) -> dict[str, np.ndarray]:
+        """Each user's top-K metrics; NaN without a positive.
+
+        MAP divides by all the user's positives. `paper_ndcg` is the form behind the paper's Table 1:
+        DCG@K over 1 + the ideal DCG of all the positives.
+        """
+        lengths = np.minimum(self.rows, min(k, len(self.user)))
+        position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        rows = np.repeat(self.user_start, lengths) + position
+        above, size, positives_above, tied = self.ties(rows)
+        in_tie = position - above
+        chance = tied / size
+        hits_so_far = positives_above + 1 + in_tie * (tied - 1) / np.maximum(size - 1, 1)
+        miss = np.maximum(1 - tied / (size - in_tie), 0)
+        dcg = self.total(rows, chance / np.log2(position + 2))
+        ideal = discount_sums(int(self.positives.max()))
+        has_positive = _ratio(self.positives, self.positives)
+        return {
+            f"recall@{k}": _ratio(self.total(rows, chance), self.positives),
+            f"map@{k}": _ratio(self.total(rows, chance * hits_so_far / (position + 1)), self.positives),
+            f"ndcg@{k}": _ratio(dcg, ideal[np.minimum(self.positives, lengths)]),
+            f"hr@{k}": (1 - np.multiply.reduceat(miss, np.cumsum(lengths) - lengths)) * has_positive,
+            f"paper_ndcg@{k}": dcg / (1 + ideal[self.positives]) * has_positive,
+        }
+
+    def per_user(self, ks: Sequence[int]) -> pd.DataFrame:
+        columns = {"rows": self.rows, "positives": self.positives, "gauc": self.auc()}
+        for k in ks:
+            columns |= self.top_k(k)
+        return pd.DataFrame(columns)
+
+
+def discount_sums(longest: int) -> np.ndarray:
+    """[n]: the DCG of n positives at the top."""
+    return np.append(0, np.cumsum(1 / np.log2(np.arange(longest) + 2)))
+
+
+def _falling_rank(score: np.ndarray) -> np.ndarray:
+    """Numbers below 2^32 that rise as the score falls, and tie where it ties."""
+    if score.dtype == np.float32:
+        bits = (score + np.float32(0)).view(np.int32).astype(np.int64)
+        return np.where(bits < 0, bits + (1 << 32), (1 << 31) - 1 - bits)
+    return np.unique(-score.astype(np.float64), return_inverse=True)[1]
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0)

@@ -1,0 +1,20 @@
+"""TensorFlow with Keras 2, which TensorFlow Recommenders needs. Import all three from here."""
+
+import os
+
+from ldri_tf.errors import InputError
+
+os.environ["TF_USE_LEGACY_KERAS"] = "1"
+
+import tensorflow as tf
+
+if not tf.keras.layers.Layer.__module__.startswith("tf_keras"):
+    raise InputError(
+        "tf.keras is already Keras 3 in this process, and TensorFlow Recommenders needs Keras 2. "
+        "Restart Python and set the environment variable TF_USE_LEGACY_KERAS=1 before using tf.keras."
+    )
+
+import tensorflow_recommenders as tfrs
+import tf_keras as keras
+
+__all__ = ["keras", "tf", "tfrs"]

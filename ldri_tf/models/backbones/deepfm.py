@@ -1,0 +1,40 @@
+"""DeepFM (Guo et al., 2017)."""
+
+from collections.abc import Sequence
+
+from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Terms, flatten
+
+
+class DeepFM(AdditiveBackbone):
+    """logit = sum_{f<g} <e_f, e_g> + h . MLP([e_1; ...; e_F]).
+
+    The pair sum is (|sum_f e_f|^2 - sum_f |e_f|^2) / 2. The representation is that scalar and the
+    last hidden layer.
+    """
+
+    def __init__(self, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.first_width = hidden[0]
+        self.mlp = MLP(hidden[1:])
+        self.head = keras.layers.Dense(1, use_bias=False)
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.kernel = self.add_weight("kernel", [shape[1] * shape[2], self.first_width])
+        self.bias = self.add_weight("bias", [self.first_width], initializer="zeros")
+        super().build(shape)
+
+    def terms(self, embeddings: tf.Tensor, first_field: int) -> Terms:
+        flat = flatten(embeddings)
+        start = first_field * embeddings.shape[2]
+        hidden = flat @ self.kernel[start : start + flat.shape[1]]
+        return {
+            "sum": tf.reduce_sum(embeddings, axis=1),
+            "squares": tf.reduce_sum(flat * flat, axis=1),
+            "hidden": hidden + self.bias if first_field == 0 else hidden,
+        }
+
+    def from_terms(self, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:
+        pairs = (tf.reduce_sum(tf.square(terms["sum"]), axis=1) - terms["squares"]) / 2
+        hidden = self.mlp(tf.nn.relu(terms["hidden"]))
+        return pairs + tf.squeeze(self.head(hidden), 1), tf.concat([pairs[:, None], hidden], axis=1)

@@ -1,0 +1,47 @@
+"""The matching model M(u, v): embeddings, a first-order term and a backbone."""
+
+import math
+
+from ldri_tf.config import Config
+from ldri_tf.data.schema import SIDES, Schema
+from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.backbones import create_backbone
+from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms
+from ldri_tf.models.embeddings import Features, FieldEmbeddings
+
+
+class Matching(keras.layers.Layer):
+    """logit = b + sum_f w_f + backbone(e_1, ..., e_F). A row of the table holds e_f, then w_f."""
+
+    def __init__(self, schema: Schema, config: Config) -> None:
+        super().__init__()
+        size, training = config.model.embedding_size, config.training
+        self.embeddings = FieldEmbeddings(schema.fields, size + 1, training.token_dropout, training.id_dropout)
+        self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
+        self.backbone = create_backbone(config.model)
+        self.backbone(tf.zeros([1, len(schema.fields), size]))
+        sides = [field.side for field in schema.fields]
+        self.first_field = {side: sides.index(side) for side in SIDES if side in sides}
+
+    def terms(self, features: Features, side: str, training: bool = False) -> Terms:
+        rows = self.embeddings(features, side, training=training)
+        linear = tf.reduce_sum(rows[:, :, -1], axis=1)
+        terms = {"linear": linear + self.bias if side == "user" else linear}
+        if isinstance(self.backbone, AdditiveBackbone):
+            return terms | self.backbone.terms(rows[:, :, :-1], self.first_field[side])
+        return terms | {f"{side}_embeddings": rows[:, :, :-1]}
+
+    def call(self, terms: Terms, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """The logit [B], and the representation [B, r] with the first-order term in front."""
+        if isinstance(self.backbone, AdditiveBackbone):
+            logit, representation = self.backbone.from_terms(terms)
+        else:
+            embeddings = tf.concat([terms[f"{side}_embeddings"] for side in SIDES if side in self.first_field], axis=1)
+            logit, representation = self.backbone(embeddings, training=training)
+        linear = terms["linear"]
+        return linear + tf.reshape(logit, [-1]), tf.concat([linear[:, None], representation], axis=1)
+
+
+def base_logit(schema: Schema) -> float:
+    """The logit of the training rows' positive rate."""
+    return math.log(schema.train_positives / (schema.train_rows - schema.train_positives))

@@ -1,0 +1,58 @@
+"""What every method is."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ldri_tf.data.schema import LABEL, SIDES, Schema
+from ldri_tf.legacy_keras import keras, tf, tfrs
+from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.embeddings import Features
+
+OUTPUTS = ("score", "score_iter", "matching", "recency")
+Scores = dict[str, tf.Tensor]
+TrainingRows = Callable[[], Iterable[dict[str, np.ndarray]]]
+
+
+class Method(tfrs.Model):
+    """A way to train and score: `compute_loss` and `score`.
+
+    `score` has two steps. `side_terms` computes what depends on the user, the context or the item alone,
+    and terms of the same name are added. `score_terms` does the rest. So the `rank` signature can keep
+    the first step's results for users and items, and still share all the arithmetic.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.sides = tuple(side for side in SIDES if schema.of_side(side))
+        self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
+
+    def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
+        raise NotImplementedError
+
+    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+        """The `OUTPUTS`, each [B]. `moment` has each row's interval and day."""
+        raise NotImplementedError
+
+    def learn_statistics(self, training_rows: TrainingRows) -> None:
+        """Fit what gradient descent does not, before it starts."""
+
+    def terms(self, features: Features, training: bool = False) -> Terms:
+        return add_terms(self.side_terms(features, side, training) for side in self.sides)
+
+    def score(self, features: Features) -> Scores:
+        return self.score_terms(self.terms(features), features)
+
+    def call(self, features: Features, training: Any = None) -> Scores:
+        return self.score(features)
+
+    def cross_entropy(self, features: Features, logit: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
+        return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)
+
+
+def add_terms(shares: Iterable[Terms]) -> Terms:
+    total: Terms = {}
+    for share in shares:
+        total |= {name: total[name] + term if name in total else term for name, term in share.items()}
+    return total

@@ -1,0 +1,68 @@
+"""LDRI as the paper defines it."""
+
+import numpy as np
+
+from ldri_tf.config import Config
+from ldri_tf.data.schema import INTERVAL, Schema
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.embeddings import Features
+from ldri_tf.models.matching import Matching
+from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, nearest_supported, window_matrix
+
+
+class Ldri(Method):
+    """A matching probability m and a windowed curve t', trained side by side and mixed.
+
+        loss     = alpha BCE(m, y) + (1 - alpha) BCE(sig(t'_a), y)      (eq. 13)
+        Policy 1 = beta m + (1 - beta) sig(t'_a)                        (eq. 15)
+        Policy 2 = beta m + (1 - beta) sum_a P(a) sig(t'_a)             (eq. 9)
+
+    With `policy_2: printed`, Policy 2 is sig(beta m + (1 - beta) sum_a P(a) t'_a) (eq. 16).
+    """
+
+    def __init__(self, schema: Schema, config: Config) -> None:
+        super().__init__(schema)
+        settings, self.count = config.model, schema.intervals.count
+        self.matching_loss_weight, self.fusion_weight = settings.matching_loss_weight, settings.fusion_weight
+        self.printed = settings.policy_2 == "printed"
+        self.matching = Matching(schema, config)
+        self.perceptron = RecencyPerceptron(schema, config, self.count)
+        supported = nearest_supported(schema.interval_rows, settings.min_interval_rows)
+        self.window: np.ndarray = window_matrix(self.count, settings.window)[:, supported]
+        self.prior = interval_prior(schema)
+
+    def curves(self, features: Features, training: bool = False) -> tf.Tensor:
+        """t': [B, |A|] logits."""
+        return self.perceptron(features, training=training) @ self.window
+
+    def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
+        terms = add_terms(self.matching.terms(features, side, training) for side in self.sides)
+        matching_loss = self.cross_entropy(features, self.matching(terms, training=training)[0])
+        recency = at_interval(self.curves(features, training), features[INTERVAL])
+        recency_loss = self.cross_entropy(features, recency, tf.cast(features[INTERVAL] < self.count, tf.float32))
+        return self.matching_loss_weight * matching_loss + (1 - self.matching_loss_weight) * recency_loss
+
+    def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
+        terms = self.matching.terms(features, side, training)
+        if side == "item":
+            logits = self.curves(features, training)
+            curves = tf.sigmoid(logits)
+            expected = tf.linalg.matvec(curves, self.prior)
+            # An unknown interval reads the last column: the average over P(A).
+            terms["recency"] = tf.concat([curves, expected[:, None]], axis=1)
+            terms["expected"] = (1 - self.fusion_weight) * (tf.linalg.matvec(logits, self.prior) if self.printed else expected)
+        return terms
+
+    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+        matching = tf.sigmoid(self.matching(terms)[0])
+        recency = tf.gather(terms["recency"], moment[INTERVAL], batch_dims=1)
+        share = self.fusion_weight * matching
+        averaged = share + terms["expected"]
+        return {
+            "score": share + (1 - self.fusion_weight) * recency,
+            "score_iter": tf.sigmoid(averaged) if self.printed else averaged,
+            "matching": matching,
+            "recency": recency,
+        }

@@ -1,0 +1,59 @@
+"""The recency perceptron T(v), and the fixed matrices that turn its outputs into curves."""
+
+import numpy as np
+
+from ldri_tf.config import Config
+from ldri_tf.data.schema import ITEM, Schema
+from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.backbones.additive import flatten
+from ldri_tf.models.embeddings import Features, FieldEmbeddings
+from ldri_tf.models.noise import Dropout
+
+
+class RecencyPerceptron(keras.layers.Layer):
+    """t = h + W3 h, where h = relu(W2 dropout(relu(W1 v))) (eq. 11, a Res-MLP).
+
+    v joins the perceptron's own embeddings of the item's fields. Shapes: v [B, F * d], t [B, outputs].
+    """
+
+    def __init__(self, schema: Schema, config: Config, outputs: int) -> None:
+        super().__init__()
+        fields = schema.of_side("item")
+        if not config.model.recency_item_id:
+            # With the id, the perceptron memorises items where it should learn how content ages.
+            fields = [field for field in fields if field.name != ITEM] or fields
+        training = config.training
+        self.embeddings = FieldEmbeddings(fields, config.model.embedding_size, training.token_dropout, training.id_dropout)
+        self.first = keras.layers.Dense(64, "relu")
+        self.dropout = Dropout(config.model.recency_dropout)
+        self.second = keras.layers.Dense(outputs, "relu")
+        self.residual = keras.layers.Dense(outputs)
+
+    def call(self, features: Features, training: bool = False) -> tf.Tensor:
+        hidden = self.first(flatten(self.embeddings(features, "item", training=training)))
+        hidden = self.second(self.dropout(hidden, training=training))
+        return hidden + self.residual(hidden)
+
+
+def interval_prior(schema: Schema) -> np.ndarray:
+    """P(A): each interval's share of the training rows."""
+    rows = np.array(schema.interval_rows, np.float32)
+    return rows / rows.sum()
+
+
+def window_matrix(count: int, window: int) -> np.ndarray:
+    """t @ this is t' of eq. 12: the mean of t_{a-N}, ..., t_{a+N}, with the ends repeated."""
+    neighbours = np.clip(np.arange(count)[:, None] + np.arange(-window, window + 1), 0, count - 1)
+    return np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1).astype(np.float32) / (2 * window + 1)
+
+
+def nearest_supported(interval_rows: list[int], min_rows: int) -> np.ndarray:
+    """For each interval, the nearest one with enough training rows. Untrained outputs are noise."""
+    rows = np.array(interval_rows)
+    supported = np.flatnonzero(rows >= min(min_rows, rows.max()))
+    return supported[np.abs(np.arange(len(rows))[:, None] - supported).argmin(axis=1)]
+
+
+def at_interval(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
+    """curves[b, interval[b]]."""
+    return tf.reduce_sum(curves * tf.one_hot(interval, curves.shape[1]), axis=1)

@@ -1,0 +1,175 @@
+"""The second pass: fit the vocabularies, bins and P(A) to training rows alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ldri_tf.data import cells, soundness, stored, tallies, vocabulary
+from ldri_tf.data.catalogue import blank_rows, with_blank_row
+from ldri_tf.data.interactions import table_row
+from ldri_tf.data.intervals import DAY, Intervals
+from ldri_tf.data.run_folder import SplitFiles
+from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, Schema
+from ldri_tf.data.splits import RANDOM_EXPOSURE, SPLITS
+from ldri_tf.data.tallies import Tally
+from ldri_tf.preprocess.clean import load_part
+from ldri_tf.preprocess.job import Job, Part, Survey
+
+_SHARDS = "@shards"
+
+
+class Analyze(beam.PTransform):
+    """From `Part`s to a stored `FeatureStore`. The one output element describes each split."""
+
+    def __init__(self, job: Job, survey: Any) -> None:
+        super().__init__()
+        self.job, self.survey = job, beam.pvalue.AsSingleton(survey)
+
+    def expand(self, parts: Any) -> Any:
+        return (
+            parts
+            | "Tally" >> beam.FlatMap(_tally, self.job, self.survey)
+            | "Merge" >> beam.CombinePerKey(_MergeTallies())
+            | "Store" >> beam.Map(_store_tally, self.job)
+            | "Collect" >> beam.combiners.ToDict()
+            | "Fit" >> beam.Map(_fit, self.job, self.survey)
+        )
+
+
+def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.Table]]:
+    """A part's rows by split, for the splits that it has."""
+    rows = load_part(part, job)
+    time = rows[TIME].to_numpy()
+    if part.log == RANDOM_EXPOSURE:
+        masks = {RANDOM_EXPOSURE: survey.splitter.after_training(time)}
+    else:
+        assigned = survey.splitter.assign(time, rows[HASH].to_numpy())
+        masks = {split: assigned == n for n, split in enumerate(SPLITS)}
+    return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
+
+
+def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
+    for split, rows in split_rows(part, job, survey):
+        time = rows[TIME].to_numpy()
+        shard = {"split": split, "shard": f"{split}-{part.name}", "rows": len(rows), "first": time.min(), "last": time.max()}
+        yield _SHARDS, Tally(pa.Table.from_pylist([shard | {"positives": pc.sum(rows[LABEL]).as_py()}]), _by_shard)
+        yield from tallies.tally_latest(rows, job.fields)
+        if split == "train":
+            yield from tallies.tally_training(rows, job.fields)
+
+
+def _by_shard(table: pa.Table) -> pa.Table:
+    return table.sort_by("shard")
+
+
+class _MergeTallies(beam.CombineFn):
+    """Merges when the waiting rows outnumber the merged ones, so memory follows the result's size."""
+
+    def create_accumulator(self) -> list[Tally]:
+        return []
+
+    def add_input(self, waiting: list[Tally], tally: Tally) -> list[Tally]:
+        waiting.append(tally)
+        crowded = len(waiting) > 256 or sum(len(t.table) for t in waiting) > 3 * len(waiting[0].table) + 2_000_000
+        return self.compact(waiting) if crowded else waiting
+
+    def merge_accumulators(self, accumulators: Any) -> list[Tally]:
+        merged: list[Tally] = []
+        for waiting in accumulators:
+            for tally in waiting:
+                merged = self.add_input(merged, tally)
+        return merged
+
+    def compact(self, waiting: list[Tally]) -> list[Tally]:
+        return [tallies.merge(waiting)] if waiting else []
+
+    def extract_output(self, waiting: list[Tally]) -> pa.Table:
+        return tallies.merge(waiting).table
+
+
+def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
+    key, table = tally
+    uri = job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
+    stored.save(uri, table)
+    return key, uri
+
+
+def _fit(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles]:
+    splits = _describe_splits(stored.load(uris[_SHARDS]), job, survey)
+    train = splits["train"]
+    fitted = {field.name: _fit_field(field, uris, job) for field in job.fields}
+    intervals = Intervals.create(job.config.interval, job.config.timezone)
+    seen = stored.load(uris[INTERVAL])
+    interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
+    soundness.check_training_intervals(job.config, interval_rows)
+    schema = Schema(
+        fields=[field for field, _ in fitted.values()],
+        intervals=intervals,
+        interval_rows=interval_rows.astype(int).tolist(),
+        train_rows=train.rows,
+        train_positives=train.positives,
+        first_day=intervals.local(train.first_time) // DAY,
+        last_day=intervals.local(train.last_time) // DAY,
+    )
+    store = job.result.features
+    store.save(schema, {name: tokens for name, (_, tokens) in fitted.items() if tokens is not None})
+    for side in ENTITIES:
+        if side in job.tables:
+            catalogue = stored.load(job.work_uri(f"{side}s.parquet"))
+            joined = [field for field in schema.of_side(side) if field.joined]
+            encoded = store.encode_once(with_blank_row(catalogue), joined)
+            stored.save(job.work_uri(f"{side}s-encoded.parquet"), pa.table(encoded))
+            if survey.counts[f"{side}_not_in_table"]:  # The model knows these ids, so `rank` must too.
+                known = store.tokens(schema.of_side(side)[0])
+                lost = known.filter(pc.invert(pc.is_in(known, catalogue[IDS[side]])))
+                catalogue = pa.concat_tables([catalogue, blank_rows(catalogue.schema, lost)])
+        else:
+            catalogue = stored.load(uris[tallies.latest_key(side)]).drop_columns([TIME, HASH]).sort_by(IDS[side])
+        stored.save(store.catalogue_uri(side), catalogue)
+    return splits
+
+
+def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:
+    frame = shards.to_pandas()
+    splits = dict.fromkeys(SPLITS, SplitFiles())
+    for split, own in frame.groupby("split"):
+        splits[split] = SplitFiles(
+            rows=own["rows"].sum(),
+            positives=own["positives"].sum(),
+            first_time=own["first"].min(),
+            last_time=own["last"].max(),
+            shards=sorted(own["shard"]),
+        )
+    logged = frame[frame["split"] != RANDOM_EXPOSURE]
+    soundness.check_splits(job.config, survey.splitter, splits, logged["first"].min(), logged["last"].max())
+    return {name: split for name, split in splits.items() if split.rows}
+
+
+def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.Table | None]:
+    """The field with its learned settings, and its vocabulary if it has one."""
+    column = None
+    if field.joined:
+        catalogue = stored.load(job.work_uri(f"{field.side}s.parquet"), [IDS[field.side], field.name])
+        column = stored.whole(with_blank_row(catalogue)[field.name])
+
+    def values(tallied: pa.ChunkedArray) -> pa.Array:
+        return stored.whole(tallied) if column is None else column.take(tallied.to_numpy() % len(column))
+
+    settings = job.config.vocabulary
+    sample = None if field.kind == "categorical" else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
+    if field.kind == "vectors":
+        return vocabulary.fit_vector(field, sample), None
+    if field.kind == "numeric":
+        return vocabulary.fit_bins(field, np.asarray(sample), settings.numeric_bins), None
+    totals = stored.load(uris[table_row(field.side) if field.joined else field.name])
+    counted = vocabulary.count_tokens(field, values(totals["token"]), totals["count"].to_numpy())
+    tokens = vocabulary.fit_vocabulary(counted, settings)
+    update = {"size": len(tokens)}
+    if field.kind == "multi_valued":
+        lengths = pc.list_value_length(cells.split_values(sample, field.separators)).to_numpy()
+        update["usual_length"] = max(1, int(np.quantile(lengths, 0.99, method="higher")))
+    return field.model_copy(update=update), tokens

@@ -1,0 +1,106 @@
+"""Run a pipeline on the runner that Beam's flags name, and bring its errors back as ours."""
+
+import argparse
+import importlib.util
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NoReturn
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import (
+    GoogleCloudOptions,
+    PipelineOptions,
+    SetupOptions,
+    StandardOptions,
+    WorkerOptions,
+)
+
+from ldri_tf.data import files
+from ldri_tf.errors import InputError, LdriError, quote, suggest
+from ldri_tf.preprocess.worker_package import build_worker_wheel
+
+# Beam's default runner would first try to download Prism, with no time limit.
+_LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"Beam's flags: {message}.")
+
+
+def parse_flags(flags: Sequence[str]) -> PipelineOptions:
+    """Beam's options. Beam itself ignores a flag that it does not know, and so a misspelt one."""
+    parser = _Parser(allow_abbrev=False, conflict_handler="resolve")
+    for group in PipelineOptions.__subclasses__():
+        group._add_argparse_args(parser)
+    if unknown := parser.parse_known_args(list(flags))[1]:
+        known = [*re.findall(r"--\w+", parser.format_usage()), "--set", "--data", "--output", "--json"]
+        raise InputError(f"Unknown argument {quote(unknown[0])}.{suggest(unknown[0], known)} See `ldri --help`.")
+    return PipelineOptions(list(flags))
+
+
+@contextmanager
+def running(flags: Sequence[str], work: str, inputs: Sequence[str], extras: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
+    """A pipeline for the block to build. It runs, and is waited for, when the block ends.
+
+    Args:
+        work: A folder that every worker can write to.
+        inputs: The files that workers will read.
+        extras: Distributions that workers need beyond those for tables.
+    """
+    options = parse_flags(flags)
+    standard, setup = options.view_as(StandardOptions), options.view_as(SetupOptions)
+    runner = standard.runner and standard.runner.lower()
+    setup.save_main_session = False
+    with tempfile.TemporaryDirectory(prefix="ldri-") as scratch:
+        if runner in _LOCAL_RUNNERS:
+            standard.runner = "FnApiRunner"
+        else:
+            if "dataflow" in runner:
+                _configure_dataflow(options, work, inputs)
+            if not (setup.setup_file or options.view_as(WorkerOptions).sdk_container_image):
+                setup.extra_packages = [*(setup.extra_packages or []), build_worker_wheel(scratch, extras)]
+        try:
+            pipeline = beam.Pipeline(options=options)
+        except ValueError as error:
+            raise InputError(f"Beam's flags: {' '.join(str(error).split())}") from None
+        yield pipeline
+        try:
+            state = pipeline.run().wait_until_finish()
+        except Exception as error:
+            _raise_ours(error)
+            raise
+        if state != "DONE":
+            raise LdriError(f"The Beam job ended as {state}. See the runner's log, then run again.")
+
+
+def _configure_dataflow(options: PipelineOptions, work: str, inputs: Sequence[str]) -> None:
+    if not all(map(_installed, ["gcsfs", "google.cloud.storage"])):
+        raise InputError(f"Dataflow needs more libraries. {files.GCP_ADVICE}")
+    for uri in [work, *inputs]:
+        if files.is_local(uri):
+            raise InputError(f"Dataflow's workers cannot reach {uri}. Put the inputs and -o under gs://.")
+    cloud = options.view_as(GoogleCloudOptions)
+    if not (cloud.project and cloud.region):
+        raise InputError("Dataflow needs --project and --region.")
+    # Without these, Beam would create a bucket of its own.
+    cloud.temp_location = cloud.temp_location or f"{work}dataflow"
+    cloud.staging_location = cloud.staging_location or cloud.temp_location
+
+
+def _installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def _raise_ours(error: Exception) -> None:
+    """A runner hands back a worker's error with the step's name added, or only as a traceback's text."""
+    text = f"{type(error).__name__}: {error}"
+    if found := re.findall(r"InputError: (.+?)(?: \[while running .*)?$", text, re.MULTILINE):
+        raise InputError(found[-1]) from None
+    if found := re.findall(r"\[Errno (\d+)\] ([^\[\n]+)", text):
+        raise OSError(int(found[-1][0]), found[-1][1].strip()) from error

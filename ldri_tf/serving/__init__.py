@@ -1,0 +1,1 @@
+"""Scoring, the SavedModel, its client and the local server."""

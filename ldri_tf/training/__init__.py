@@ -1,0 +1,1 @@
+"""The input pipeline, the optimiser and the training loop."""

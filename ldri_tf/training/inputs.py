@@ -1,0 +1,98 @@
+"""Batches from the prepared TFRecords."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from ldri_tf.data import files
+from ldri_tf.data.records import ROWS_PER_RECORD, lengths_key
+from ldri_tf.data.run_folder import Prepared
+from ldri_tf.data.schema import Schema
+from ldri_tf.errors import InputError
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.methods import batch_spec
+
+Batch = dict[str, tf.Tensor]
+_ROWS_PER_CALL = 1 << 15
+_SHUFFLED_RECORDS = 1024
+_OPEN_SHARDS = 64
+
+
+class Records:
+    """The splits of a prepared folder as datasets. Memory does not grow with their rows."""
+
+    def __init__(self, prepared: Prepared, local_folder: str) -> None:
+        self.schema: Schema = prepared.features.schema
+        self.paths = {
+            name: [f"{local_folder}/{files.name(prepared.records_uri(shard))}" for shard in split.shards]
+            for name, split in prepared.splits.items()
+        }
+        # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
+        self._thinning = 1 + sum(field.size for field in self.schema.fields if field.kind == "vectors") // 64
+
+    def in_order(self, split: str, shard: int | None = None) -> tf.data.Dataset:
+        """A split's rows, or one shard's, as they were written."""
+        paths = self.paths[split] if shard is None else self.paths[split][shard : shard + 1]
+        records = tf.data.TFRecordDataset(paths).batch(max(1, 16 // self._thinning))
+        return records.map(tf.autograph.experimental.do_not_convert(lambda r: self._parse(r, False))).prefetch(1)
+
+    def steps_per_call(self, batch_size: int) -> int:
+        return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
+
+    def for_training(self, batch_size: int, seed: int) -> tf.data.Dataset:
+        """One shuffled epoch, as (batches stacked to [steps_per_call, batch_size, ...], how many to use).
+
+        Every element has the same shape, so XLA compiles once. The epoch's last batch is filled with
+        repeats of the rows before it.
+        """
+        paths, steps = self.paths["train"], self.steps_per_call(batch_size)
+
+        @tf.autograph.experimental.do_not_convert
+        def stack(number: tf.Tensor, rows: Batch) -> tuple[Batch, tf.Tensor]:
+            count = tf.shape(next(iter(rows.values())))[0]
+            keys = tf.random.stateless_uniform([count], tf.stack([tf.constant(seed, tf.int64), number]))
+            order = tf.gather(tf.argsort(keys), tf.reshape(tf.range(steps * batch_size) % count, [steps, batch_size]))
+            return {name: tf.gather(column, order) for name, column in rows.items()}, -(-count // batch_size)
+
+        return (
+            tf.data.Dataset.from_tensor_slices(paths)
+            .shuffle(len(paths), seed)
+            .interleave(tf.autograph.experimental.do_not_convert(tf.data.TFRecordDataset), _OPEN_SHARDS)
+            .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
+            .batch(-(-steps * batch_size // ROWS_PER_RECORD))
+            .map(tf.autograph.experimental.do_not_convert(functools.partial(self._parse, fixed_width=True)))
+            .rebatch(steps * batch_size)
+            .enumerate()
+            .map(stack)
+            .prefetch(2)
+        )
+
+    def _parse(self, records: tf.Tensor, fixed_width: bool) -> Batch:
+        specs = batch_spec(self.schema)
+        lists = {field.name: field.usual_length for field in self.schema.fields if field.kind == "multi_valued"}
+        names: Sequence[str] = [*specs, *map(lengths_key, lists)]
+        parsed = tf.io.parse_example(records, {name: tf.io.FixedLenFeature([], tf.string) for name in names})
+
+        def column(name: str, dtype: tf.DType = tf.int32) -> tf.Tensor:
+            return tf.io.decode_raw(tf.strings.reduce_join(parsed[name]), dtype)
+
+        batch = {}
+        for name, spec in specs.items():
+            values = column(name, spec.dtype)
+            if name in lists:
+                ragged = tf.RaggedTensor.from_row_lengths(values, column(lengths_key(name)), validate=False)
+                batch[name] = ragged.to_tensor(-1, shape=[None, lists[name] if fixed_width else None])
+            else:
+                batch[name] = tf.reshape(values, [-1, *spec.shape[1:]])
+        return batch
+
+
+@contextmanager
+def open_records(prepared: Prepared) -> Iterator[Records]:
+    """The records, copied to this machine first if they are elsewhere: every epoch reads them."""
+    folder = f"{prepared.folder}/records"
+    with files.local_copy(folder) as local:
+        try:
+            yield Records(prepared, local)
+        except (tf.errors.DataLossError, tf.errors.NotFoundError):
+            raise InputError(f"A file in {folder} is missing or corrupt. Delete prepared/ and run again.") from None

@@ -1,0 +1,115 @@
+"""Training steps: Adam for the dense layers, and a sparse update for the embedding tables."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ldri_tf.config import Training
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.embeddings import Features, FieldEmbeddings, recording_reads
+from ldri_tf.models.methods.base import Method
+
+_FIRST_ACCUMULATOR = 0.05
+
+
+class TableOptimizer(tf.Module):
+    """Row-wise Adagrad with a Gaussian prior. A step costs the same for any size of table.
+
+    Weight decay on every row at every step would cost the table's size. Each time a row is read, it
+    bears 1 / (its reads in an epoch) of its penalty instead, which is the same over an epoch.
+    """
+
+    def __init__(self, layer: FieldEmbeddings, store: FeatureStore, settings: Training, batch_size: int) -> None:
+        super().__init__()
+        self.table, self.rate = layer.table, settings.embedding_learning_rate
+        reads = _reads_per_epoch(layer, store)
+        self.decay = tf.Variable(settings.regularization / reads, trainable=False)
+        # A row that n rows of a batch read takes n steps at once, so it starts with steps n times smaller.
+        per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
+        self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
+
+    def penalty_gradient(self, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self.decay, rows)[..., None] * values
+
+    def apply(self, rows: tf.Tensor, gradient: tf.Tensor) -> None:
+        self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))
+        step = -self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))
+        self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
+
+
+def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore) -> np.ndarray:
+    rows = store.schema.train_rows
+    reads = [np.array([rows])]
+    for field in layer.fields:
+        if field.kind != "vectors":
+            counts = np.full(field.size, rows / field.size) if field.kind == "numeric" else store.counts(field)
+            hidden = layer.hide_rates[field.name]
+            reads.append(counts * (1 - hidden) + (np.arange(field.size) == 0) * hidden * rows)
+    return np.maximum(np.concatenate(reads), 1).astype(np.float32)
+
+
+class Stepper(tf.Module):
+    """Runs many steps of a method's `compute_loss` in one call."""
+
+    def __init__(self, method: Method, store: FeatureStore, settings: Training, batch_size: int) -> None:
+        super().__init__()
+        self.method, self.batch_size = method, batch_size
+        self.sparse = settings.embedding_optimizer == "adagrad"
+        layers = [layer for layer in method.submodules if isinstance(layer, FieldEmbeddings)]
+        self.tables = [TableOptimizer(layer, store, settings, batch_size) for layer in layers]
+        self.dense = [v for v in method.trainable_variables if not any(v is layer.table for layer in layers)]
+        self.adam = keras.optimizers.Adam(settings.learning_rate, jit_compile=False)
+        self.adam.build(self.dense + ([] if self.sparse else [table.table for table in self.tables]))
+        limits = [layer.cached_rows for layer in method.submodules if hasattr(layer, "cached_rows")]
+        on_gpu = bool(tf.config.get_visible_devices("GPU"))
+        self.slice_rows = batch_size if on_gpu else math.gcd(batch_size, *limits)
+        if self.slice_rows < 32:
+            self.slice_rows = batch_size
+
+    def run(self, batches: Features, count: tf.Tensor) -> tf.Tensor:
+        """Train on the first `count` of the stacked batches. Returns the sum of their losses."""
+
+        def body(n: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            return n + 1, total + self._step({name: tf.gather(column, n) for name, column in batches.items()})
+
+        return tf.while_loop(lambda n, _: n < count, body, (0, 0.0), parallel_iterations=1)[1]
+
+    def _step(self, batch: Features) -> tf.Tensor:
+        slices = self.batch_size // self.slice_rows
+        if slices == 1:
+            loss, dense, reads = self._gradients(batch)
+        else:
+            sliced = {name: tf.reshape(column, [slices, -1, *column.shape[1:]]) for name, column in batch.items()}
+            traced = tf.function(self._gradients, autograph=False).get_concrete_function({n: c[0] for n, c in sliced.items()})
+            specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
+            loss, dense, reads = tf.map_fn(traced, sliced, fn_output_signature=specs, parallel_iterations=1)
+            loss, dense = tf.nest.map_structure(lambda stacked: tf.reduce_mean(stacked, axis=0), (loss, dense))
+        updates = list(zip(dense, self.dense, strict=True))
+        for table, own in zip(self.tables, reads, strict=True):
+            if self.sparse:
+                for rows, gradient in own:
+                    table.apply(rows, gradient)
+            elif own:
+                sums = [tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own]
+                updates.append((tf.add_n(sums) / self.batch_size, table.table))
+        self.adam.apply_gradients(updates)
+        return loss
+
+    def _gradients(self, batch: Features) -> tuple[tf.Tensor, list[tf.Tensor], list[Any]]:
+        """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
+        with tf.GradientTape() as tape, recording_reads() as reads:
+            loss = self.method.compute_loss(batch, training=True)
+            total = tf.add_n([loss, *self.method.losses])
+        wanted = list(self.dense), [read.values for read in reads]
+        dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
+        by_table = [
+            [
+                (read.rows, gradient * self.slice_rows + table.penalty_gradient(read.rows, read.values))
+                for read, gradient in zip(reads, sparse, strict=True)
+                if read.table is table.table
+            ]
+            for table in self.tables
+        ]
+        return loss, dense, by_table
