@@ -1,1 +1,55 @@
+"""Recommendation without release-interval bias. Each name is imported when it is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "run": "workflow",
+    "load": "workflow",
+    "simulate": "workflow",
+    "check": "workflow",
+    "metrics": "workflow",
+    "compare": "comparison.run",
+    "push": "release.push",
+    "rollback": "release.push",
+    "Model": "serving.model",
+    "Client": "serving.client",
+    "Retriever": "training.retrieval",
+    "Server": "serving.server",
+    "InputError": "errors",
+    "Refused": "errors",
+}
+__all__ = [
+    "Client",
+    "InputError",
+    "Model",
+    "Refused",
+    "Retriever",
+    "Server",
+    "check",
+    "compare",
+    "load",
+    "metrics",
+    "push",
+    "rollback",
+    "run",
+    "simulate",
+]
+
+if TYPE_CHECKING:
+    from ldri_tf.comparison.run import compare
+    from ldri_tf.errors import InputError, Refused
+    from ldri_tf.release.push import push, rollback
+    from ldri_tf.serving.client import Client
+    from ldri_tf.serving.model import Model
+    from ldri_tf.serving.server import Server
+    from ldri_tf.training.retrieval import Retriever
+    from ldri_tf.workflow import check, load, metrics, run, simulate
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -233,16 +233,20 @@ class Vocabulary(Section):
 class Model(Section):
     backbone: str = "deepfm"
     """`deepfm`, `nfm`, `afm`, `dcn`, or `module:Class` for a layer of your own."""
-    method: Literal["ldri", "plain"] = "ldri"
+    method: Literal["ldri-residual", "ldri", "plain", "tafr", "dcr-moe", "tccm"] = "ldri-residual"
     """How the release interval is treated."""
     embedding_size: Width = 16
     """The width of each field's embedding."""
     hidden: Annotated[list[Width], Field(min_length=1, max_length=16)] = [64, 32]
     """The widths of the backbone's MLP."""
+    expert_hidden: Annotated[list[Width], Field(min_length=1, max_length=16)] = [32, 16]
+    """The widths of each of DCR-MoE's experts. The original has `[256, 128]`."""
+    knots: Annotated[int, Field(ge=2, le=1000)] = 6
+    """The points between which `ldri-residual` draws an ageing curve straight."""
     matching_loss_weight: Share = 0.6
     """Alpha of eq. 13: the matching loss's share of the joint loss."""
     fusion_weight: Share = 0.5
-    """Beta of eq. 15: the matching score's share of the fused score."""
+    """Beta of eq. 15: the matching score's share of the fused score, in `ldri` and `tafr`."""
     window: Annotated[int, Field(ge=0, le=1000)] = 1
     """N of eq. 12: how many neighbours on each side are averaged with an interval."""
     recency_dropout: Rate = 0.3
@@ -281,13 +285,27 @@ class Training(Section):
     """How often training hides a value, so that the unknown rows learn."""
     id_dropout: Rate = 0.02
     """How often training hides the item id, so that new items are scored well from their content."""
+    averaging: Rate = 0.8
+    """How much of the running average of the weights each new snapshot keeps. 0 uses the last weights."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The same seed gives the same model."""
+    warm_start: str | None = None
+    """An earlier run's folder, whose weights training starts from."""
 
 
 class Evaluation(Section):
     k: Annotated[list[PositiveInt], BeforeValidator(_listed), Field(min_length=1)] = [5, 10]
     """The list lengths for top-K metrics."""
+    topic: str | None = None
+    """The item feature by which the report groups ageing curves. By default, the one whose curves differ most."""
+    propensity: Literal["interval", "popularity", "both"] = "interval"
+    """What SNIPS estimates propensities from, unless the log has them."""
+    gamma: Annotated[float, Field(ge=-1, le=10)] | None = None
+    """The exponent of the popularity model. By default it is fitted."""
+    clip: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """SNIPS weights above this quantile are lowered to it."""
+    catalogue_users: NonNegativeInt = 0
+    """Also rank the whole catalogue for this many held-out users."""
 
 
 class Export(Section):
@@ -295,6 +313,17 @@ class Export(Section):
     """A table of the items that `rank` should know, with the item id column. By default, every item."""
     max_age_days: PositiveInt | None = None
     """Leave items out of `rank` that were older than this on the log's last day."""
+
+
+class Gate(Section):
+    tolerance: Share = 0.005
+    """How far the candidate's GAUC may be below the live model's."""
+    slice_tolerance: Share = 0.03
+    """The same, for each slice of the rows."""
+    max_label_drift: Annotated[float, Field(gt=1)] = 2.0
+    """The largest factor by which the odds of a positive may differ from the live model's training rows."""
+    max_collapse: Share = 0.5
+    """The share of its AUC above chance that the live model may lose on the new rows."""
 
 
 class Config(Section):
@@ -310,6 +339,7 @@ class Config(Section):
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
     export: Export = Export()
+    gate: Gate = Gate()
 
     def side(self, name: str) -> Entities:
         """The section for "user" or "item"."""
@@ -339,6 +369,12 @@ class Config(Section):
         except (KeyError, ValueError, OSError):
             raise ValueError("use an IANA name, such as UTC or Europe/Berlin") from None
         return name
+
+    @model_validator(mode="after")
+    def _topic_is_a_feature(self) -> Self:
+        if self.evaluation.topic not in (None, *self.items.categorical, *self.items.multi_valued):
+            raise ValueError("`evaluation.topic` must be one of the items' categorical or multi-valued columns")
+        return self
 
     @model_validator(mode="after")
     def _label_is_no_feature(self) -> Self:

@@ -174,6 +174,8 @@ def _resolve_paths(config: Config, folder: str) -> None:
         section = getattr(config, name)
         if sources := getattr(section, key, None):
             setattr(section, key, [s if is_frame(s) else files.absolute(s, folder) for s in sources])
+    if config.training.warm_start:
+        config.training.warm_start = files.absolute(config.training.warm_start, folder)
     log = [id(s) if is_frame(s) else s for s in config.interactions.path]
     for side in (config.users, config.items):
         # A log named as its own table is a flat log: each row keeps the values it had at the time.

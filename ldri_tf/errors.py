@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 
 class LdriError(Exception):
@@ -14,6 +15,20 @@ class InputError(LdriError, ValueError):
     """A config, file or argument is wrong. The message says where, and how to fix it."""
 
     exit_status = 2
+
+
+class CannotFit(InputError):
+    """The data lacks what this method needs, though other methods may train on it."""
+
+
+class Refused(LdriError):
+    """The gate kept a model from being released. `verdict` has every check."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, verdict: dict[str, Any]) -> None:
+        super().__init__(message)
+        self.verdict = verdict
 
 
 def quote(value: object, limit: int = 60) -> str:

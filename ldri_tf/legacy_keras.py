@@ -5,6 +5,7 @@ import os
 from ldri_tf.errors import InputError
 
 os.environ["TF_USE_LEGACY_KERAS"] = "1"
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 
 import tensorflow as tf
 
@@ -16,5 +17,6 @@ if not tf.keras.layers.Layer.__module__.startswith("tf_keras"):
 
 import tensorflow_recommenders as tfrs
 import tf_keras as keras
+from tensorflow.core.protobuf import saved_model_pb2
 
-__all__ = ["keras", "tf", "tfrs"]
+__all__ = ["keras", "saved_model_pb2", "tf", "tfrs"]

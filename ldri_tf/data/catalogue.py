@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.config import Config
+from ldri_tf.config import Config, Reading
 from ldri_tf.data import cells
 from ldri_tf.data.schema import IDS, RELEASED, Field
 from ldri_tf.data.stored import whole
@@ -38,6 +38,10 @@ def open_table(config: Config, side: str) -> Table | None:
     released = [config.items.released] * (side == "item")
     columns = [config.id_column(side), *released, *section.feature_columns]
     return Table(section.path, section, columns) if section.path else None
+
+
+def open_live_items(config: Config) -> Table:
+    return Table(config.export.live_items or [], Reading(), [config.id_column("item")])
 
 
 def read_catalogue(table: Table, config: Config, side: str, fields: list[Field]) -> tuple[pa.Table, Counter[str]]:

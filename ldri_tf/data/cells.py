@@ -57,6 +57,13 @@ def ids(block: Block, column: str) -> pa.Array:
     return text
 
 
+def keys(block: Block, column: str) -> pa.Array:
+    """Ids, where every row must have one."""
+    text = ids(block, column)
+    block.refuse(Fault(mask(pc.equal(text, "")), column, "is not an id", "Fill it in, or remove the row"))
+    return text
+
+
 def delimited(block: Block, column: str, separators: str) -> pa.Array:
     """A multi-valued column as text, checked against the limit."""
     text = block.text(column)
@@ -121,8 +128,7 @@ def numbers(block: Block, column: str) -> tuple[np.ndarray, Fault]:
 def propensities(block: Block, column: str) -> np.ndarray:
     values, _ = numbers(block, column)
     bad = ~((values > 0) & np.isfinite(values))
-    rows = ", ".join(map(str, block.numbers[bad][:10]))
-    block.refuse(Fault(bad, column, "is not a positive number", f"Every propensity must be; mend rows {rows}"))
+    block.refuse_rows(Fault(bad, column, "is not a positive number", "Every propensity must be"))
     return values
 
 

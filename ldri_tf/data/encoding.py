@@ -32,10 +32,10 @@ class FeatureStore:
         for name, vocabulary in vocabularies.items():
             stored.save(self._vocabulary_uri(name), vocabulary)
 
-    def copy_to(self, folder: str) -> "FeatureStore":
+    def copy_to(self, folder: str, catalogues: bool = True) -> None:
         for path in files.walk(self.folder):
-            files.copy(f"{self.folder}/{path}", f"{folder}/{path}")
-        return FeatureStore(folder)
+            if catalogues or path.startswith(("schema", "vocabulary")):
+                files.copy(f"{self.folder}/{path}", f"{folder}/{path}")
 
     def catalogue_uri(self, side: str) -> str:
         return f"{self.folder}/{side}s.parquet"
@@ -55,16 +55,18 @@ class FeatureStore:
 
     def counts(self, field: Field) -> np.ndarray:
         """The training rows that hold each code, from 0."""
+        if field.kind == "numeric":
+            return np.array(field.shares) * self.schema.train_rows
         return stored.load(self._vocabulary_uri(field.name), ["count"])["count"].to_numpy()
 
     def encode(self, rows: pa.Table, fields: Iterable[Field]) -> Encoded:
-        return {field.name: self._encode(field, stored.whole(rows[field.name])) for field in fields}
+        return {field.name: self.encode_values(field, stored.whole(rows[field.name])) for field in fields}
 
     def encode_once(self, rows: pa.Table, fields: Iterable[Field]) -> Encoded:
         """`encode` for a whole table, holding one vocabulary at a time."""
         return {field.name: FeatureStore(self.folder).encode(rows, [field])[field.name] for field in fields}
 
-    def _encode(self, field: Field, values: pa.Array) -> pa.Array:
+    def encode_values(self, field: Field, values: pa.Array) -> pa.Array:
         if field.kind == "numeric":
             return pa.array(bin_codes(field, values.to_numpy(zero_copy_only=False)))
         if field.kind == "vectors":

@@ -49,19 +49,27 @@ class Intervals(BaseModel):
     def count(self) -> int:
         return len(self.edges) + 1
 
+    @property
+    def scaled_edges(self) -> list[int]:
+        """The edges on the axis of `position`."""
+        return [edge * {"hour": HOUR, "day": 1, "week": 7}[self.unit] for edge in self.edges]
+
     def local(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """Unix seconds as the zone's clocks show them."""
         return time + (ops.step(self.offset_changes, self.offsets, time) if self.offset_changes else self.offsets[0])
 
+    def day(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+        """The calendar day, counted from 1970."""
+        return self.local(time, ops) // DAY
+
     def position(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """Times on the axis along which ages are measured: seconds for hours, else calendar days."""
-        return time if self.unit == "hour" else self.local(time, ops) // DAY
+        return time if self.unit == "hour" else self.day(time, ops)
 
     def of(self, time: Any, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """The interval of each row. A row before the release is in interval 0."""
         age = self.position(time, ops) - self.position(released, ops)
-        scale = {"hour": HOUR, "day": 1, "week": 7}[self.unit]
-        interval = ops.step([edge * scale for edge in self.edges], list(range(self.count)), age)
+        interval = ops.step(self.scaled_edges, list(range(self.count)), age)
         return ops.where((time == 0) | (released == 0), np.int64(self.count), interval)
 
     def labels(self) -> list[str]:

@@ -23,8 +23,8 @@ from ldri_tf.errors import InputError
 
 FORMAT = 1
 _MARKER = ".ldri-run"
-_OUR_NAMES = {"config.yaml", "prepared", "model", "scored", "export", "metrics.json", "report.html"}
-_OUR_SUBFOLDER = re.compile(r"data-[0-9a-f]{12}")
+_OUR_NAMES = {"config.yaml", "prepared", "model", "scored", "export", "metrics.json", "report.html", "verdict.json", "snippets", "networks"}
+_OUR_SUBFOLDER = re.compile(r"data-[0-9a-f]{12}|resume-[0-9a-f]{24}")
 
 
 def fingerprint(*parts: Any) -> str:
@@ -92,6 +92,11 @@ class Trained(Result):
     def weights_folder(self) -> str:
         return f"{self.folder}/weights"
 
+    @property
+    def resume_folder(self) -> str:
+        """Where an unfinished training with this fingerprint keeps its checkpoints."""
+        return f"{self.root}/{self.stage}/resume-{self.fingerprint}"
+
 
 class Scored(Result):
     stage = "scored"
@@ -99,6 +104,10 @@ class Scored(Result):
 
     def table_uri(self, split: str) -> str:
         return f"{self.folder}/{split}.parquet"
+
+    @property
+    def curves_uri(self) -> str:
+        return f"{self.folder}/curves.parquet"
 
 
 ResultT = TypeVar("ResultT", bound=Result)
@@ -110,6 +119,7 @@ class RunFolder:
         self.config_uri = f"{self.root}/config.yaml"
         self.metrics_uri = f"{self.root}/metrics.json"
         self.report_uri = f"{self.root}/report.html"
+        self.verdict_uri = f"{self.root}/verdict.json"
         self.exports = f"{self.root}/export"
 
     def find(self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:
@@ -130,32 +140,42 @@ class RunFolder:
     def writing(self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
         """A new result for the block to fill. It is committed if the block ends well, and else removed."""
         self._claim()
-        self._sweep(kind)
+        resumable = f"resume-{fingerprint}"
+        self._sweep(kind, keep=resumable)
         result = kind(root=self.root, fingerprint=fingerprint, subfolder=f"data-{uuid.uuid4().hex[:12]}")
         try:
             yield result
             files.write_json(f"{self.root}/{kind.stage}/manifest.json", result.model_dump())
+            resumable = ""
+        except InputError:  # Going on would fail in the same way.
+            resumable = ""
+            raise
         finally:
-            self._sweep(kind)
+            self._sweep(kind, keep=resumable)
             self._release_if_unused(kind)
 
     def save_config(self, config: Config) -> None:
         files.write_text(self.config_uri, yaml.safe_dump(config.settings(), sort_keys=False, allow_unicode=True))
 
-    def _claim(self) -> None:
+    def refuse_foreign(self, *names: str) -> None:
+        """Stop if the folder is not a run's, and has something that a run would write over."""
         if files.is_file(self.root):
             raise InputError(f"{self.root} is a file. Give -o a folder.")
-        names = set(files.children(self.root))
-        if _MARKER not in names and not files.exists(f"{self.root}/{Prepared.stage}/manifest.json"):
-            if taken := sorted(names & _OUR_NAMES):
-                raise InputError(f"{self.root} already has a {taken[0]} that no run made. Give -o another folder.")
+        present = set(files.children(self.root))
+        ours = _MARKER in present or files.exists(f"{self.root}/{Prepared.stage}/manifest.json")
+        if not ours and (taken := sorted(present & {*_OUR_NAMES, *names})):
+            raise InputError(f"{self.root} already has a {taken[0]} that no run made. Give -o another folder.")
+
+    def _claim(self) -> None:
+        self.refuse_foreign()
+        if not files.exists(f"{self.root}/{_MARKER}"):
             files.write_text(f"{self.root}/{_MARKER}", "This folder holds a run of ldri-tf.\n")
 
-    def _sweep(self, kind: type[Result]) -> None:
+    def _sweep(self, kind: type[Result], keep: str) -> None:
         """Remove the subfolders of replaced, failed and killed attempts."""
         current = self.find(kind)
         for name in files.children(f"{self.root}/{kind.stage}"):
-            if _OUR_SUBFOLDER.fullmatch(name) and not (current and name == current.subfolder):
+            if _OUR_SUBFOLDER.fullmatch(name) and name not in (keep, current and current.subfolder):
                 files.remove(f"{self.root}/{kind.stage}/{name}")
 
     def _release_if_unused(self, kind: type[Result]) -> None:

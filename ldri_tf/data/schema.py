@@ -13,6 +13,7 @@ SIDES = ("user", "context", "item")
 ENTITIES = ("user", "item")
 USER, ITEM, TIME, RELEASED = "user_id", "item_id", "time", "released"
 IDS = {"user": USER, "item": ITEM}
+OUTPUTS = ("score", "score_iter", "matching", "recency")
 # Keys of rows and batches that are not features. No feature's name may begin with "@".
 LABEL, INTERVAL, DAY_NUMBER, HASH, PROPENSITY = "@label", "@interval", "@day", "@hash", "@propensity"
 
@@ -36,6 +37,8 @@ class Field(BaseModel):
     usual_length: int = 1
     """The length that 99% of a multi-valued field's training lists stay within."""
     edges: list[float] = []
+    shares: list[float] = []
+    """The share of training rows in each of a numeric field's bins."""
     dtype: Literal["float32", "float64"] = "float32"
     """float64 only for a numeric field whose values float32 cannot tell apart."""
     mean: list[float] = []
@@ -49,9 +52,12 @@ class Schema(BaseModel):
     """Training rows in each interval: P(A), before it is normalised."""
     train_rows: int
     train_positives: int
-    first_day: int
-    last_day: int
-    """The calendar days of the first and last training rows, counted from 1970."""
+    first_time: int
+    last_time: int
+    """When the first and last training rows were shown."""
+
+    def __getitem__(self, name: str) -> Field:
+        return next(field for field in self.fields if field.name == name)
 
     def of_side(self, side: str) -> list[Field]:
         return [field for field in self.fields if field.side == side]

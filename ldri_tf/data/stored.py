@@ -1,6 +1,7 @@
 """Arrow tables that we store ourselves, as Parquet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -8,10 +9,19 @@ import pyarrow.parquet as pq
 from ldri_tf.data import files
 from ldri_tf.data.formats import BLOCK_ROWS, naming_damage
 
+_QUICK = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
+
 
 def save(uri: str, table: pa.Table) -> None:
-    with files.open_file(uri, "wb") as stream:
-        pq.write_table(table, stream, BLOCK_ROWS, use_dictionary=False, write_statistics=False, compression="lz4")
+    save_parts(uri, [table])
+
+
+def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
+    with files.open_file(uri, "wb") as stream, ExitStack() as stack:
+        writer = None
+        for part in parts:
+            writer = writer or stack.enter_context(pq.ParquetWriter(stream, part.schema, **_QUICK))
+            writer.write_table(part, BLOCK_ROWS)
 
 
 def to_bytes(table: pa.Table) -> pa.Buffer:
@@ -30,6 +40,11 @@ def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table
     with naming_damage(uri), files.open_file(uri) as stream:
         for batch in pq.ParquetFile(stream).iter_batches(BLOCK_ROWS, columns=columns, use_threads=False):
             yield pa.Table.from_batches([batch])
+
+
+def plain(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array without a dictionary."""
+    return pa.concat_arrays([c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in column.chunks])
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

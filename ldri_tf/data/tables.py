@@ -1,5 +1,6 @@
 """The one reader of users' tables: files, globs and DataFrames, as blocks of rows."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.config import Reading, is_frame
-from ldri_tf.data import files
+from ldri_tf.data import files, stored
 from ldri_tf.data.formats import Format, Span, naming_damage, open_format, plain_name
 from ldri_tf.errors import InputError, examples, quote, suggest
 
@@ -86,10 +87,24 @@ class Table:
             for rows in file.read(piece.span, columns, small):
                 yield Block(self, file, rows.cells, rows.numbers, rows.malformed)
 
+    def named_blocks(self, number: int, piece: Piece) -> Iterator[tuple[str, "Block"]]:
+        """The blocks of a piece of source `number`, named so that they sort in order, however workers are scheduled."""
+        return ((f"{number:06}-{piece.span.first_row:011}-{n:05}", block) for n, block in enumerate(self.read(piece)))
+
     def blocks(self, small: bool = False) -> Iterator["Block"]:
         """Every row, in order."""
         for source in self.sources:
             yield from self.read(Piece(self.open(source), Span()), small)
+
+    def stamps(self) -> list[str]:
+        """For each source, text that changes when it does."""
+        return [self._digest(source) if is_frame(source) else files.stamp(source) for source in self.sources]
+
+    def _digest(self, frame: Any) -> str:
+        digest = hashlib.sha256()
+        for block in self.read(Piece(self.open(frame), Span())):
+            digest.update(stored.to_bytes(block.cells))
+        return digest.hexdigest()
 
     def settle(self, column: str, decide: Callable[[pa.Array], Any]) -> Any:
         """The first answer that `decide` gives for any block of a column, or None.
@@ -149,6 +164,12 @@ class Block:
         for fault in faults:
             if fault.rows.any():
                 self.fail(int(fault.rows.argmax()), fault.column, fault.problem, fault.remedy)
+
+    def refuse_rows(self, fault: Fault) -> None:
+        """`refuse`, naming the block's other faulty rows too."""
+        numbers = self.numbers[fault.rows]
+        listed = ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else "")
+        self.refuse(fault._replace(remedy=f"{fault.remedy}; mend row{'s' * (len(numbers) > 1)} {listed}"))
 
     def fail(self, index: int, column: str, problem: str, remedy: str) -> NoReturn:
         value = self.column(column)[index].as_py()

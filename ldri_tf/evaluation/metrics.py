@@ -6,18 +6,30 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ldri_tf.data.lookup import hash_text
 from ldri_tf.evaluation.chunks import group_codes
+from ldri_tf.evaluation.positives import logged_positives
 from ldri_tf.evaluation.ranking import Ranking
 
 _SMALLEST_PROBABILITY = 1e-7
 
 
 def per_group(table: pa.Table, score: str, ks: Sequence[int], keys: Sequence[str] = ("user",)) -> pd.DataFrame:
-    """The metrics of each user's list, or of each list that `keys` tell apart, indexed by the keys."""
+    """The metrics of each user's list, or of each list that `keys` tell apart, indexed by the user."""
+    return _rank(table, score, ks, keys)[1]
+
+
+def _rank(table: pa.Table, score: str, ks: Sequence[int], keys: Sequence[str]) -> tuple[Ranking, pd.DataFrame]:
     codes, member = group_codes(table, keys)
-    frame = Ranking(codes, table["label"].to_numpy(), table[score].to_numpy()).per_user(ks)
-    index = table.select(list(keys)).take(member).to_pandas()
-    return frame.set_index([index[key] for key in keys])
+    ranking = Ranking(codes, table["label"].to_numpy(), table[score].to_numpy())
+    return ranking, ranking.per_user(ks).set_index(pd.Index(table["user"].take(member).to_pandas()))
+
+
+def tally_items(table: pa.Table) -> pd.DataFrame:
+    """Each item's rows and positives, indexed by its hash."""
+    codes, member = group_codes(table, ["item"])
+    totals = {"rows": np.bincount(codes), "positives": np.bincount(codes, table["label"].to_numpy())}
+    return pd.DataFrame(totals, hash_text(table["item"].take(member)))
 
 
 def weights_of(users: pd.DataFrame, metric: str) -> np.ndarray:
@@ -76,18 +88,33 @@ class Pointwise:
 class Scorecard:
     """Every plain metric of one score column, from chunks of whole users."""
 
-    def __init__(self, score: str, ks: Sequence[int]) -> None:
-        self.score, self.ks = score, ks
+    def __init__(self, score: str, ks: Sequence[int], keep_positives: bool = False) -> None:
+        self.score, self.ks, self.keep_positives = score, ks, keep_positives
         self._users: list[pd.DataFrame] = []
+        self._positives: list[pd.DataFrame] = []
         self._pointwise = Pointwise()
 
-    def add(self, chunk: pa.Table) -> None:
-        self._users.append(per_group(chunk, self.score, self.ks))
+    def add(self, chunk: pa.Table) -> Ranking:
+        ranking, users = _rank(chunk, self.score, self.ks, ["user"])
+        self._users.append(users)
         self._pointwise.add(chunk["label"].to_numpy(), chunk[self.score].to_numpy())
+        if self.keep_positives:
+            self._positives.append(logged_positives(chunk, ranking))
+        return ranking
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._users
 
     @property
     def users(self) -> pd.DataFrame:
-        return pd.concat(self._users)
+        self._users = [pd.concat(self._users)]
+        return self._users[0]
+
+    @property
+    def positives(self) -> pd.DataFrame:
+        self._positives = [pd.concat(self._positives, ignore_index=True)]
+        return self._positives[0]
 
     def result(self) -> dict[str, float | None]:
         return average(self.users) | self._pointwise.result()

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 from ldri_tf.data.schema import ITEM, Field
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.noise import Noise
@@ -59,6 +61,8 @@ class FieldEmbeddings(keras.layers.Layer):
             if field.kind == "vectors"
         ]
         self.noise = Noise()
+        self.prior_weights = np.ones(width, np.float32)
+        """How much of `training.regularization` each column bears."""
 
     def call(self, features: Features, side: str, training: bool = False) -> tf.Tensor:
         """[B, the side's fields, width]."""

@@ -47,6 +47,18 @@ def window_matrix(count: int, window: int) -> np.ndarray:
     return np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1).astype(np.float32) / (2 * window + 1)
 
 
+def knot_matrix(interval_rows: list[int], knots: int) -> np.ndarray:
+    """[knots, |A|]: values at the knots, times this, are a curve that runs straight between them.
+
+    The knots are quantiles of P(A), so the curve bends where there are rows to show it, and is flat
+    beyond the ages that training saw.
+    """
+    reached = np.cumsum(interval_rows) / sum(interval_rows)
+    places = np.unique(np.searchsorted(reached, 1 - np.linspace(0.999, 0.03, knots) ** 1.5))
+    units = np.eye(knots, len(places))
+    return np.stack([np.interp(np.arange(len(reached)), places, unit) for unit in units]).astype(np.float32)
+
+
 def nearest_supported(interval_rows: list[int], min_rows: int) -> np.ndarray:
     """For each interval, the nearest one with enough training rows. Untrained outputs are noise."""
     rows = np.array(interval_rows)
@@ -57,3 +69,13 @@ def nearest_supported(interval_rows: list[int], min_rows: int) -> np.ndarray:
 def at_interval(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
     """curves[b, interval[b]]."""
     return tf.reduce_sum(curves * tf.one_hot(interval, curves.shape[1]), axis=1)
+
+
+def pick(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
+    """`at_interval` for scoring: cheaper, but with a gradient that is slow to compile."""
+    return tf.gather(curves, interval, batch_dims=1)
+
+
+def with_average(curves: tf.Tensor, prior: np.ndarray) -> tf.Tensor:
+    """Curves with one more column, their mean under P(A), which an unknown interval reads."""
+    return tf.concat([curves, curves @ prior[:, None]], axis=1)

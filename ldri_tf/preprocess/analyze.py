@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ldri_tf.data import cells, soundness, stored, tallies, vocabulary
 from ldri_tf.data.catalogue import blank_rows, with_blank_row
 from ldri_tf.data.interactions import table_row
-from ldri_tf.data.intervals import DAY, Intervals
+from ldri_tf.data.intervals import Intervals
 from ldri_tf.data.run_folder import SplitFiles
 from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, Schema
 from ldri_tf.data.splits import RANDOM_EXPOSURE, SPLITS
@@ -112,8 +112,8 @@ def _fit(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles
         interval_rows=interval_rows.astype(int).tolist(),
         train_rows=train.rows,
         train_positives=train.positives,
-        first_day=intervals.local(train.first_time) // DAY,
-        last_day=intervals.local(train.last_time) // DAY,
+        first_time=train.first_time,
+        last_time=train.last_time,
     )
     store = job.result.features
     store.save(schema, {name: tokens for name, (_, tokens) in fitted.items() if tokens is not None})
@@ -162,9 +162,13 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
     settings = job.config.vocabulary
     sample = None if field.kind == "categorical" else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
     if field.kind == "vectors":
-        return vocabulary.fit_vector(field, sample), None
+        return field if field.size else vocabulary.fit_vector(field, sample), None
     if field.kind == "numeric":
-        return vocabulary.fit_bins(field, np.asarray(sample), settings.numeric_bins), None
+        numbers = np.asarray(sample)
+        # A warm start's fields come with their bins and scales.
+        field = field if field.size else vocabulary.fit_bins(field, numbers, settings.numeric_bins)
+        shares = np.bincount(vocabulary.bin_codes(field, numbers), minlength=field.size) / len(numbers)
+        return field.model_copy(update={"shares": shares.tolist()}), None
     totals = stored.load(uris[table_row(field.side) if field.joined else field.name])
     counted = vocabulary.count_tokens(field, values(totals["token"]), totals["count"].to_numpy())
     tokens = vocabulary.fit_vocabulary(counted, settings)

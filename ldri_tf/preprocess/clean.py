@@ -58,9 +58,7 @@ def _cut_file(file: tuple[str, int], job: Job) -> Iterator[tuple[str, int, Piece
 
 def _read_piece(element: tuple[str, int, Piece], job: Job) -> Iterator[tuple[str, str, Block]]:
     log, number, piece = element
-    for n, block in enumerate(job.logs[log].read(piece)):
-        # Named by position, so that a retried or differently scheduled run writes the same files.
-        yield log, f"{number:06}-{piece.span.first_row:011}-{n:05}", block
+    return ((log, name, block) for name, block in job.logs[log].named_blocks(number, piece))
 
 
 class _CleanBatch(beam.DoFn):

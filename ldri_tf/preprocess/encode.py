@@ -11,7 +11,6 @@ from apache_beam.utils.shared import Shared
 from ldri_tf.data import records, stored
 from ldri_tf.data.encoding import Encoded
 from ldri_tf.data.interactions import table_row
-from ldri_tf.data.intervals import DAY
 from ldri_tf.data.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
 from ldri_tf.preprocess.analyze import split_rows
 from ldri_tf.preprocess.job import Job, Part, Survey
@@ -45,7 +44,7 @@ class _Encoder:
             if table.num_columns:
                 joined = table.take(rows[table_row(side)].to_numpy() % len(table))
                 columns |= {name: stored.whole(joined[name]) for name in joined.column_names}
-        day = schema.intervals.local(rows[TIME].to_numpy()) // DAY
+        day = schema.intervals.day(rows[TIME].to_numpy())
         extras = {LABEL: rows[LABEL].to_numpy(), INTERVAL: rows[INTERVAL].to_numpy(), DAY_NUMBER: day}
         return columns | {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
 

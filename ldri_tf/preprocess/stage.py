@@ -12,6 +12,7 @@ from ldri_tf import progress
 from ldri_tf.config import Config, is_frame
 from ldri_tf.data import files, stored
 from ldri_tf.data.catalogue import open_table
+from ldri_tf.data.earlier_run import earlier_run, inherit_fields, warm_stamp
 from ldri_tf.data.formats import Span
 from ldri_tf.data.interactions import open_log
 from ldri_tf.data.run_folder import Prepared, RunFolder, fingerprint
@@ -27,6 +28,8 @@ _SECTIONS = ("interactions", "items", "users", "split", "timezone", "interval", 
 
 def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> Prepared:
     fields = declare_fields(config)
+    if earlier := earlier_run(config, run):
+        fields = inherit_fields(fields, earlier)
     logs = {"log": open_log(config)}
     if config.interactions.random_exposure:
         logs[RANDOM_EXPOSURE] = open_log(config, config.interactions.random_exposure)
@@ -34,7 +37,8 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> P
     inputs = [*logs.values(), *tables.values()]
     for table in inputs:
         table.open(table.sources[0])
-    wanted = fingerprint(config.settings(*_SECTIONS), [_stamp(t, source) for t in inputs for source in t.sources])
+    stamps = [table.stamps() for table in inputs]
+    wanted = fingerprint(config.settings(*_SECTIONS), stamps, warm_stamp(config, run))
     if beam_flags:
         from ldri_tf.preprocess.runners import parse_flags
 
@@ -71,15 +75,6 @@ def _frame_cells(table: Table, frame: Any) -> pa.Table:
         mixed = {f.name for block in blocks for f in block.schema if f.type != blocks[0].schema.field(f.name).type}
         schema = pa.schema([f.with_type(pa.string()) if f.name in mixed else f for f in blocks[0].schema])
         return pa.concat_tables(block.cast(schema) for block in blocks)
-
-
-def _stamp(table: Table, source: Any) -> str:
-    if not is_frame(source):
-        return files.stamp(source)
-    digest = hashlib.sha256()
-    for block in table.read(Piece(table.open(source), Span())):
-        digest.update(stored.to_bytes(block.cells))
-    return digest.hexdigest()
 
 
 def _spill_frames(tables: list[Table], job: Job) -> list[str]:

@@ -2,17 +2,22 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from ldri_tf import progress
 from ldri_tf.config import Config, Training
-from ldri_tf.data.run_folder import Prepared
+from ldri_tf.data.run_folder import Prepared, Trained
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.metrics import Scorecard
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method
-from ldri_tf.training.inputs import Records
+from ldri_tf.models.storage import save_checkpoint
+from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
+from ldri_tf.training.inputs import Records, open_records
+from ldri_tf.training.resume import Checkpoints, History
+from ldri_tf.training.warm_start import warm_start
 from ldri_tf.training.optimizer import Stepper
 from ldri_tf.training.scoring import Scorer, scored_split, traced_score
 
@@ -25,49 +30,78 @@ def batch_size_for(settings: Training, rows: int) -> int:
     return settings.batch_size or 2 ** min(10, max(4, int(math.log2(rows / 64))))
 
 
-def fit(method: Method, config: Config, prepared: Prepared, records: Records) -> tuple[list[dict[str, Any]], int]:
-    """Train `method`, and leave it with its best epoch's weights. Returns the history and that epoch."""
+def fit(method: Method, config: Config, prepared: Prepared, result: Trained, earlier: Trained | None) -> None:
+    """Train `method`, and put its best epoch's weights and the history into `result`."""
     settings, rows = config.training, prepared.splits["train"].rows
     validates = "validation" in prepared.splits
     batch_size = batch_size_for(settings, rows)
-    method.learn_statistics(records.in_order("train").as_numpy_iterator)
-    stepper = Stepper(method, prepared.features, settings, batch_size)
+    with open_records(prepared) as records:
+        method.learn_statistics(lambda: records.in_order("train").as_numpy_iterator(), prepared.features)
+        stepper = Stepper(method, prepared.features, settings, batch_size)
+        if earlier:
+            warm_start(stepper, prepared.features, earlier)
+        average = Average(method.trainable_variables, settings.averaging)
+        checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(stepper=stepper, average=average))
+        train_epoch = _epoch_trainer(stepper, average, records, rows, settings.seed)
+        score = traced_score(method, records.schema)
+        history = checkpoints.resume()
+        if history:
+            progress.say(f"train: resuming after epoch {len(history)}")
+        while not _finished(history, settings, validates):
+            record = train_epoch(len(history) + 1)
+            if validates:
+                average.swap()
+                record |= _validate(score, method.fitted_output, prepared, records, record["epoch"])
+                average.swap()
+            history.append(record)
+            checkpoints.save(history, _best_epoch(history))
+            progress.say("train: " + ", ".join(f"{name} {v:.4g}" for name, v in record.items() if v is not None))
+    result.history, result.best_epoch = history, _best_epoch(history)
+    checkpoints.restore(result.best_epoch)
+    average.swap()
+    squares = [table.squares for table in stepper.tables]
+    save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
+
+
+def _epoch_trainer(
+    stepper: Stepper, average: Average, records: Records, rows: int, seed: int
+) -> Callable[[int], dict[str, Any]]:
     run_steps = tf.function(stepper.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
-    score = traced_score(method, records.schema)
-    batches = records.for_training(batch_size, settings.seed)
-    history: list[dict[str, Any]] = []
-    best_epoch, best_weights = 0, None
-    for epoch in range(1, (settings.epochs or (30 if validates else 4)) + 1):
-        started, steps = time.perf_counter(), -(-rows // batch_size)
-        loss = 0.0
+    steps = -(-rows // stepper.batch_size)
+
+    def train_epoch(epoch: int) -> dict[str, Any]:
+        started, loss, done = time.perf_counter(), 0.0, 0
         with progress.bar(f"train, epoch {epoch}", steps) as advance:
-            for stacked, count in batches:
+            for stacked, count in records.for_training(stepper.batch_size, seed * 100_003 + epoch):
                 loss += float(run_steps(stacked, count)) / steps
                 _check_finite(loss, epoch)
+                before, done = done, done + int(count)
+                if done * SNAPSHOTS_PER_EPOCH // steps > before * SNAPSHOTS_PER_EPOCH // steps:
+                    average.add()
                 advance(int(count))
-        record = {"epoch": epoch, "loss": loss, "seconds": round(time.perf_counter() - started, 3)}
-        record |= _validate(score, prepared, records, epoch) if validates else {}
-        history.append(record)
-        progress.say("train: " + ", ".join(f"{name} {value:.4g}" for name, value in record.items() if value is not None))
-        if not validates or not best_epoch or _merit(record) > _merit(history[best_epoch - 1]):
-            best_epoch, best_weights = epoch, method.get_weights()
-        elif settings.patience and epoch - best_epoch >= settings.patience:
-            break
-    method.set_weights(best_weights)
-    return history, best_epoch
+        return {"epoch": epoch, "loss": loss, "seconds": round(time.perf_counter() - started, 3)}
+
+    return train_epoch
 
 
-def _validate(score: Scorer, prepared: Prepared, records: Records, epoch: int) -> dict[str, float | None]:
-    card = Scorecard("score", ks=[])
-    batches = (table.select(["user", "label", "score"]) for table in scored_split(score, prepared, records, "validation"))
-    for chunk in user_chunks(batches):
-        _check_finite(float(chunk["score"].to_numpy().sum()), epoch)
+def _validate(score: Scorer, output: str, prepared: Prepared, records: Records, epoch: int) -> dict[str, Any]:
+    card = Scorecard(output, ks=[])
+    tables = scored_split(score, prepared, records, "validation")
+    for chunk in user_chunks(table.select(["user", "label", output]) for table in tables):
+        _check_finite(float(chunk[output].to_numpy().sum()), epoch)
         card.add(chunk)
     return {f"validation_{name}": value for name, value in card.result().items()}
 
 
-def _merit(record: dict[str, Any]) -> float:
-    return -record["validation_log_loss"]
+def _best_epoch(history: History) -> int:
+    """The epoch with the least validation log loss, or the last."""
+    return min(history, key=lambda record: record.get("validation_log_loss", -record["epoch"]))["epoch"]
+
+
+def _finished(history: History, settings: Training, validates: bool) -> bool:
+    if len(history) >= (settings.epochs or (30 if validates else 4)):
+        return True
+    return bool(history and settings.patience and len(history) - _best_epoch(history) >= settings.patience)
 
 
 def _check_finite(value: float, epoch: int) -> None:

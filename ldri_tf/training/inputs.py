@@ -1,6 +1,5 @@
 """Batches from the prepared TFRecords."""
 
-import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,6 +15,7 @@ Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
 _SHUFFLED_RECORDS = 1024
 _OPEN_SHARDS = 64
+_plain = tf.autograph.experimental.do_not_convert
 
 
 class Records:
@@ -27,14 +27,18 @@ class Records:
             name: [f"{local_folder}/{files.name(prepared.records_uri(shard))}" for shard in split.shards]
             for name, split in prepared.splits.items()
         }
+        self._ordered: dict[str, tf.data.Dataset] = {}
+        self._traced_parse = tf.function(self._parse, autograph=False)
+        self._traced_stack = tf.function(_stack, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
         self._thinning = 1 + sum(field.size for field in self.schema.fields if field.kind == "vectors") // 64
 
-    def in_order(self, split: str, shard: int | None = None) -> tf.data.Dataset:
-        """A split's rows, or one shard's, as they were written."""
-        paths = self.paths[split] if shard is None else self.paths[split][shard : shard + 1]
-        records = tf.data.TFRecordDataset(paths).batch(max(1, 16 // self._thinning))
-        return records.map(tf.autograph.experimental.do_not_convert(lambda r: self._parse(r, False))).prefetch(1)
+    def in_order(self, split: str) -> tf.data.Dataset:
+        """A split's rows as they were written."""
+        if split not in self._ordered:
+            records = tf.data.TFRecordDataset(self.paths[split]).batch(max(1, 16 // self._thinning))
+            self._ordered[split] = records.map(_plain(lambda batch: self._traced_parse(batch, False))).prefetch(1)
+        return self._ordered[split]
 
     def steps_per_call(self, batch_size: int) -> int:
         return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
@@ -47,23 +51,16 @@ class Records:
         """
         paths, steps = self.paths["train"], self.steps_per_call(batch_size)
 
-        @tf.autograph.experimental.do_not_convert
-        def stack(number: tf.Tensor, rows: Batch) -> tuple[Batch, tf.Tensor]:
-            count = tf.shape(next(iter(rows.values())))[0]
-            keys = tf.random.stateless_uniform([count], tf.stack([tf.constant(seed, tf.int64), number]))
-            order = tf.gather(tf.argsort(keys), tf.reshape(tf.range(steps * batch_size) % count, [steps, batch_size]))
-            return {name: tf.gather(column, order) for name, column in rows.items()}, -(-count // batch_size)
-
         return (
             tf.data.Dataset.from_tensor_slices(paths)
             .shuffle(len(paths), seed)
-            .interleave(tf.autograph.experimental.do_not_convert(tf.data.TFRecordDataset), _OPEN_SHARDS)
+            .interleave(_plain(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
             .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
             .batch(-(-steps * batch_size // ROWS_PER_RECORD))
-            .map(tf.autograph.experimental.do_not_convert(functools.partial(self._parse, fixed_width=True)))
+            .map(_plain(lambda records: self._traced_parse(records, True)))
             .rebatch(steps * batch_size)
-            .enumerate()
-            .map(stack)
+            .enumerate(seed << 14)
+            .map(_plain(lambda number, rows: self._traced_stack(number, rows, steps, batch_size)))
             .prefetch(2)
         )
 
@@ -85,6 +82,14 @@ class Records:
             else:
                 batch[name] = tf.reshape(values, [-1, *spec.shape[1:]])
         return batch
+
+
+def _stack(number: tf.Tensor, rows: Batch, steps: int, batch_size: int) -> tuple[Batch, tf.Tensor]:
+    """The rows, permuted by `number`, as `steps` batches; and how many of those hold new rows."""
+    count = tf.shape(next(iter(rows.values())))[0]
+    keys = tf.random.stateless_uniform([count], tf.stack([number, number]))
+    order = tf.gather(tf.argsort(keys), tf.reshape(tf.range(steps * batch_size) % count, [steps, batch_size]))
+    return {name: tf.gather(column, order) for name, column in rows.items()}, -(-count // batch_size)
 
 
 @contextmanager

@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from ldri_tf.data import stored
 from ldri_tf.data.run_folder import Prepared
-from ldri_tf.data.schema import INTERVAL, ITEM, LABEL, PROPENSITY, TIME, USER, Schema
+from ldri_tf.data.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, TIME, USER, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods import batch_spec
-from ldri_tf.models.methods.base import OUTPUTS, Method, Scores
+from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.training.inputs import Records
 
 Scorer = Callable[..., Scores]
@@ -41,6 +41,7 @@ def scored_split(score: Scorer, prepared: Prepared, records: Records, split: str
             **{name: values[: len(rows)] for name, values in joined.items()},
             "release_interval": pa.array(interval, mask=interval == records.schema.intervals.count),
             "time": rows[TIME],
+            RELEASED: rows[RELEASED],
         }
         if context:
             columns["context"] = pc.binary_join_element_wise(*(rows[name] for name in context), "|")

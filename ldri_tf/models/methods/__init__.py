@@ -4,10 +4,14 @@ from ldri_tf.config import Config
 from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.methods.base import Method
+from ldri_tf.models.methods.dcr_moe import DcrMoe
 from ldri_tf.models.methods.ldri import Ldri
 from ldri_tf.models.methods.plain import Plain
+from ldri_tf.models.methods.residual import Residual
+from ldri_tf.models.methods.tafr import Tafr
+from ldri_tf.models.methods.tccm import Tccm
 
-METHODS = {"ldri": Ldri, "plain": Plain}
+METHODS = {"ldri-residual": Residual, "ldri": Ldri, "plain": Plain, "tafr": Tafr, "dcr-moe": DcrMoe, "tccm": Tccm}
 
 
 def create_method(schema: Schema, config: Config) -> Method:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.schema import LABEL, SIDES, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 
-OUTPUTS = ("score", "score_iter", "matching", "recency")
 Scores = dict[str, tf.Tensor]
 TrainingRows = Callable[[], Iterable[dict[str, np.ndarray]]]
 
@@ -22,6 +22,9 @@ class Method(tfrs.Model):
     and terms of the same name are added. `score_terms` does the rest. So the `rank` signature can keep
     the first step's results for users and items, and still share all the arithmetic.
     """
+
+    fitted_output = "score"
+    """The output that training fits to the label. Early stopping watches its log loss."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -35,7 +38,7 @@ class Method(tfrs.Model):
         """The `OUTPUTS`, each [B]. `moment` has each row's interval and day."""
         raise NotImplementedError
 
-    def learn_statistics(self, training_rows: TrainingRows) -> None:
+    def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
         """Fit what gradient descent does not, before it starts."""
 
     def terms(self, features: Features, training: bool = False) -> Terms:

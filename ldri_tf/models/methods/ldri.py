@@ -9,7 +9,7 @@ from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
 from ldri_tf.models.methods.base import Method, Scores, add_terms
-from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, nearest_supported, window_matrix
+from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, nearest_supported, pick, window_matrix, with_average
 
 
 class Ldri(Method):
@@ -48,16 +48,14 @@ class Ldri(Method):
         terms = self.matching.terms(features, side, training)
         if side == "item":
             logits = self.curves(features, training)
-            curves = tf.sigmoid(logits)
-            expected = tf.linalg.matvec(curves, self.prior)
-            # An unknown interval reads the last column: the average over P(A).
-            terms["recency"] = tf.concat([curves, expected[:, None]], axis=1)
-            terms["expected"] = (1 - self.fusion_weight) * (tf.linalg.matvec(logits, self.prior) if self.printed else expected)
+            terms["recency"] = with_average(tf.sigmoid(logits), self.prior)
+            expected = tf.linalg.matvec(logits, self.prior) if self.printed else terms["recency"][:, -1]
+            terms["expected"] = (1 - self.fusion_weight) * expected
         return terms
 
     def score_terms(self, terms: Terms, moment: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        recency = tf.gather(terms["recency"], moment[INTERVAL], batch_dims=1)
+        recency = pick(terms["recency"], moment[INTERVAL])
         share = self.fusion_weight * matching
         averaged = share + terms["expected"]
         return {

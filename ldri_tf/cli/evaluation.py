@@ -1,0 +1,103 @@
+"""metrics, compare and study."""
+
+import json
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from ldri_tf.cli import options
+from ldri_tf.cli.options import WITH_BEAM_FLAGS, Config, Data, Json, Output, Printable, Seed, Set
+from ldri_tf.report import tables
+
+app = typer.Typer()
+
+
+def _column(purpose: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=purpose)
+
+
+@app.command()
+def metrics(
+    sources: Annotated[list[str], typer.Argument(metavar="FILE", help="A scored table, from any tool.")],
+    k: Annotated[list[str] | None, typer.Option("--k", help="List lengths: 5,10 by default.")] = None,
+    user: Annotated[str, _column("User ids.")] = "user",
+    item: Annotated[str, _column("Item ids.")] = "item",
+    label: Annotated[str, _column("0/1 feedback.")] = "label",
+    score: Annotated[str, _column("Scores; higher is better.")] = "score",
+    propensity: Annotated[str | None, _column("Logged propensities. By default they come from popularity.")] = None,
+    liked: Annotated[str | None, _column("How many items the user truly likes. Adds plain IPS.")] = None,
+    interval: Annotated[str | None, _column("Release intervals, to take propensities from.")] = None,
+    train: Annotated[str | None, typer.Option(metavar="FILE", help="Training rows, to count popularity in.")] = None,
+    gamma: Annotated[float | None, typer.Option(help="The popularity exponent. By default it is fitted.")] = None,
+    clip: Annotated[float, typer.Option(help="Lower weights above this quantile to it.")] = 1.0,
+    overrides: Annotated[list[str] | None, typer.Option("--set", help="How to read FILE, such as decimal=,.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Plain and unbiased metrics for any tool's scored table."""
+    from ldri_tf.config_file import apply_overrides, validate
+    from ldri_tf.evaluation.scored_file import Request, table_metrics
+
+    columns = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity, "liked": liked}
+    settings = columns | {"interval": interval, "train": train, "gamma": gamma, "clip": clip, "k": options.listed(k or ["5,10"])}
+    request = validate(Request, apply_overrides(settings, overrides or ()), "metrics")
+    options.show(table_metrics(sources, request), as_json, _describe_metrics)
+
+
+def _describe_metrics(found: dict[str, Any]) -> list[Printable]:
+    plain = {name: value for name, value in found["aoa"].items() if name not in found["snips"] and "paper" not in name}
+    plain |= {f"pooled {name}": value for name, value in found["pooled"].items()} | found["counts"]
+    return [
+        tables.estimator_table(found),
+        f"{tables.weights_sentence(found)} Each user's rows are ranked among themselves: "
+        "unless they are the whole catalogue, the ranks stay biased.",
+        tables.nested_table("SNIPS, with", found["sensitivity"]),
+        [[name, tables.cell(value)] for name, value in plain.items()],
+    ]
+
+
+class Protocol(StrEnum):
+    ours = "ours"
+    paper = "paper"
+
+
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def compare(
+    context: typer.Context,
+    config: Config,
+    output: Output,
+    methods: Annotated[list[str] | None, typer.Option(help="A comma list. All by default.")] = None,
+    backbones: Annotated[list[str] | None, typer.Option(help="A comma list: deepfm,nfm,afm by default.")] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="How many seeds to average.")] = 3,
+    protocol: Annotated[Protocol, typer.Option(help="`paper` takes the paper's label, fields, split and settings.")] = Protocol.ours,
+    sweeps: Annotated[bool, typer.Option(help="Also vary alpha, beta and N.")] = True,
+    overrides: Set = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Train methods by backbones by seeds, and write the paper's table and figures."""
+    from ldri_tf.comparison import run
+    from ldri_tf.data import files
+
+    chosen = {name: options.listed(values) for name, values in {"methods": methods, "backbones": backbones}.items() if values}
+    settings: dict[str, Any] = {"seeds": seeds, "protocol": protocol.value, "sweeps": sweeps, "data": data, **chosen}
+    table = run.compare(config, output, overrides=overrides or (), beam_flags=context.args, **settings)
+    root = files.absolute(output)
+    text = files.read_bytes(f"{root}/table.md").decode()
+    options.show(json.loads(table.to_json(orient="records")), as_json, lambda _: [text, f"With figures: {root}/table.html"])
+
+
+@app.command()
+def study(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="Coat's .ascii files, or Yahoo! R3's ratings.")],
+    seeds: Annotated[int, typer.Option(min=1, help="How many held-out draws to average.")] = 5,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure AOA's and SNIPS's error against a random test, for four recommenders."""
+    from ldri_tf.comparison.study import run_study
+
+    def describe(found: dict[str, Any]) -> list[Printable]:
+        return [found["about"], *(tables.nested_table(title, rows) for title, rows in found["tables"].items())]
+
+    options.show(run_study(folder, range(seed, seed + seeds)), as_json, describe)

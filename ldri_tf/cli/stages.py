@@ -1,0 +1,103 @@
+"""run, prepare, train, evaluate, export and score."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ldri_tf.cli import options, release
+from ldri_tf.cli.options import WITH_BEAM_FLAGS, Config, Data, Json, OutputFile, Printable, Set
+from ldri_tf.errors import InputError, Refused
+from ldri_tf.report import tables
+
+app = typer.Typer()
+RunOutput = Annotated[str | None, typer.Option("--output", "-o", help="The run folder. For a preset, runs/NAME by default.")]
+
+
+def _run(context: typer.Context, last: Any, name: str, output: str | None, overrides: list[str] | None, data: str | None) -> Any:
+    from ldri_tf import presets
+    from ldri_tf.config_file import load_config
+
+    name, flags = options.config_and_flags(name, context)
+    config = load_config(name, overrides or (), data)
+    if output is None and name not in presets.NAMES:
+        raise InputError("Say where the run should go, with -o DIR.")
+
+    from ldri_tf.workflow import run_stages
+
+    summary = run_stages(config, output or f"runs/{name}", last, flags)
+    return summary, lambda found: _describe(found, config.timezone, max(config.evaluation.k))
+
+
+def _describe(summary: dict[str, Any], timezone: str, k: int) -> list[Printable]:
+    data = summary["data"]
+    parts: list[Printable] = [tables.count_table(data["counts"]), tables.split_table(data["splits"], timezone)]
+    if "method" in summary:
+        splits = tuple(split for split in tables.HELD_OUT if split in summary and (split != "validation" or "test" not in summary))
+        names = ["gauc", "auc", "log_loss", f"recall@{k}", f"ndcg@{k}"]
+        parts += [tables.metric_table(summary, names, splits) if splits else "", tables.verdict(summary)]
+    parts.append("\n".join(f"{name}: {uri}" for name, uri in summary["files"].items()))
+    return parts + (release.describe_verdict(summary["push"]) if "push" in summary else [])
+
+
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def run(
+    context: typer.Context,
+    config: Config = "demo",
+    output: RunOutput = None,
+    overrides: Set = None,
+    data: Data = None,
+    push: Annotated[str | None, typer.Option(metavar="BASE", help="Then gate the export, and release it here.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Prepare, train, evaluate and export. Other flags go to Beam."""
+    summary, describe = _run(context, "export", config, output, overrides, data)
+    try:
+        if push:
+            from ldri_tf.release.push import push as release_run
+
+            summary["push"] = release_run(summary["files"]["run"], push)
+    except Refused as refusal:
+        options.show(summary | {"push": refusal.verdict}, as_json, describe)
+        raise
+    options.show(summary, as_json, describe)
+
+
+def _add_stage(stage: str, purpose: str) -> None:
+    @app.command(stage, context_settings=WITH_BEAM_FLAGS, help=purpose)
+    def command(
+        context: typer.Context,
+        config: Config = "demo",
+        output: RunOutput = None,
+        overrides: Set = None,
+        data: Data = None,
+        as_json: Json = False,
+    ) -> None:
+        summary, describe = _run(context, stage, config, output, overrides, data)
+        options.show(summary, as_json, describe)
+
+
+_add_stage("prepare", "Turn the logs into TFRecords with Beam.")
+_add_stage("train", "Train, after any earlier stage that is out of date.")
+_add_stage("evaluate", "Write metrics.json and report.html.")
+_add_stage("export", "Write the SavedModel.")
+
+
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def score(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run folder.")],
+    rows: Annotated[str, typer.Argument(metavar="INPUT", help="Rows with user, item, time and context: a file or a glob.")],
+    output: OutputFile,
+    overrides: Annotated[list[str] | None, typer.Option("--set", help="How to read INPUT, such as time_format=%d/%m/%Y.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Add scores to rows, in their order. With Beam's flags, it runs on Beam."""
+    from ldri_tf.config import Reading
+    from ldri_tf.config_file import apply_overrides, validate
+    from ldri_tf.serving.model import Model
+
+    model = Model(folder)
+    reading = validate(Reading, apply_overrides(model.joiner.reading.model_dump(), overrides or ()), "--set")
+    more = next((n for n, argument in enumerate(context.args) if argument.startswith("-")), len(context.args))
+    count = model.score_file([rows, *context.args[:more]], output, reading, context.args[more:])
+    options.show({"rows": count, "file": output}, as_json, lambda _: [f"{count:,} rows scored: {output}"])

@@ -1,0 +1,1 @@
+"""The paper's experiment: methods by backbones by seeds, on one prepared data set."""

@@ -1,0 +1,90 @@
+"""The paper's Table 1 for a comparison: every ranker's metrics, intervals and paired tests."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from ldri_tf.comparison.run import Comparison
+from ldri_tf.data import stored
+from ldri_tf.data.run_folder import Scored
+from ldri_tf.data.schema import RELEASED
+from ldri_tf.evaluation.bootstrap import estimate, paired_difference
+from ldri_tf.evaluation.chunks import user_chunks
+from ldri_tf.evaluation.metrics import per_group
+from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
+from ldri_tf.report.tables import Rows, cell
+
+
+def users_of(scored: Scored, split: str, score: str, ks: Sequence[int], trivial: TrivialRankers | None = None) -> pd.DataFrame:
+    columns = ["user", "label", *(["item", RELEASED] if trivial else [score])]
+    chunks = user_chunks(stored.batches(scored.table_uri(split), columns))
+    return pd.concat(per_group(trivial(chunk) if trivial else chunk, score, ks) for chunk in chunks)
+
+
+def build_table(comparison: Comparison, metrics: Sequence[str]) -> pd.DataFrame:
+    """One row for each split and ranker. A user's metric is their mean over the seeds."""
+    splits = [split for split in ("test", "random_exposure") if split in comparison.prepared.splits]
+    return pd.DataFrame(row for split in splits for row in _rows(comparison, split, metrics))
+
+
+def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterator[dict[str, Any]]:
+    ks, entries = comparison.config.evaluation.k, comparison.entries
+    trivial = TrivialRankers(comparison.prepared.features)
+    for name in TRIVIAL:
+        users = users_of(entries[0].runs[0][1], split, name, ks, trivial)
+        yield {"split": split, "ranker": name} | _figures(users, None, metrics)
+    reference = next((entry for entry in entries if entry.name == "nfm"), entries[0])
+    backbones: dict[str | None, pd.DataFrame] = {}
+    for entry in entries:
+        if entry.problem:
+            yield {"split": split, "ranker": entry.name, "note": entry.problem}
+            continue
+        for suffix, score in [("", "score"), ("-iter", "score_iter")][: 1 + entry.method.startswith("ldri")]:
+            seeds = [users_of(scored, split, score, ks) for _, scored in entry.runs]
+            users = sum(seeds[1:], seeds[0]) / len(seeds)
+            row = {"split": split, "ranker": entry.name + suffix} | _figures(users, backbones.get(entry.backbone), metrics)
+            yield row | {"time": entry.seconds / reference.seconds, "seeds": len(seeds)}
+            if entry.method == "plain":
+                backbones[entry.backbone] = users
+
+
+def _figures(users: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
+    figures = {}
+    for metric in metrics:
+        if found := estimate(users, metric):
+            figures |= {metric: found["mean"], f"{metric} low": found["low"], f"{metric} high": found["high"]}
+        if backbone is not None and (change := paired_difference(users, backbone, metric)):
+            figures |= {f"{metric} change": change["mean"], f"{metric} p": change["p"]}
+    return figures
+
+
+def as_text(table: pd.DataFrame, metrics: Sequence[str], published: pd.DataFrame | None) -> Rows:
+    """One split's rows, with each published row under ours."""
+    rows = [["ranker", *metrics, "time"]]
+    for row in table.to_dict("records"):
+        if isinstance(row.get("note"), str):
+            rows.append([f"{row['ranker']} (not fitted)", *["-"] * (len(metrics) + 1)])
+        else:
+            name = row["ranker"] + " (adapted)" * (row["ranker"] == "tccm")
+            rows.append([name, *(_cell(row, metric) for metric in metrics), _ratio(row["time"])])
+        if published is not None and row["ranker"] in published.index:
+            theirs = published.loc[row["ranker"]]
+            rows.append([f"{row['ranker']}, published", *(cell(theirs.get(m)) for m in metrics), _ratio(theirs["time"])])
+    return rows
+
+
+def _ratio(value: float) -> str:
+    return "-" if pd.isna(value) else f"{value:.2f}"
+
+
+def _cell(row: dict[Any, Any], metric: str) -> str:
+    if pd.isna(row.get(metric)):
+        return "-"
+    mark = "" if not row.get(f"{metric} p", 1) < 0.05 else " ↑" if row[f"{metric} change"] > 0 else " ↓"
+    return f"{row[metric]:.4f} ±{(row[f'{metric} high'] - row[f'{metric} low']) / 2:.3f}{mark}"
+
+
+def as_markdown(rows: Rows) -> str:
+    rule = ["---", *["---:"] * (len(rows[0]) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], rule, *rows[1:]])

@@ -1,0 +1,55 @@
+"""Intervals for means over users, by resampling users."""
+
+import numpy as np
+import pandas as pd
+
+from ldri_tf.evaluation.metrics import weights_of
+
+_DRAWS, _BLOCKS = 1000, 1000
+
+
+def resampled_means(values: np.ndarray, weights: np.ndarray, users: np.ndarray) -> np.ndarray:
+    """[draws, metrics]: weighted means of values [users, metrics], over users drawn with replacement.
+
+    Many users are first summed into random blocks, which keeps the variance and bounds the cost. The blocks
+    come from the users' hashes, so their order does not matter.
+    """
+    blocks = min(len(users), _BLOCKS)
+    block = np.argsort(np.argsort(users)) % blocks
+    tops, bottoms = (
+        np.stack([np.bincount(block, column, blocks) for column in matrix.T], axis=1)
+        for matrix in (np.nan_to_num(values) * weights, weights)
+    )
+    drawn = np.random.default_rng(0).integers(blocks, size=(_DRAWS, blocks)) + blocks * np.arange(_DRAWS)[:, None]
+    counts = np.bincount(drawn.ravel(), minlength=_DRAWS * blocks).reshape(_DRAWS, blocks).astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        return counts @ tops / (counts @ bottoms)
+
+
+def interval(draws: np.ndarray) -> list[float]:
+    """The central 95% of one metric's draws."""
+    return np.nanquantile(draws, [0.025, 0.975]).tolist()
+
+
+def user_hashes(users: pd.DataFrame) -> np.ndarray:
+    return pd.util.hash_pandas_object(users.index, categorize=False).to_numpy()
+
+
+def estimate(users: pd.DataFrame, metric: str, values: np.ndarray | None = None) -> dict[str, float] | None:
+    """The mean of a per-user metric, or of `values` in its place, its interval and its p-value against 0."""
+    weights = weights_of(users, metric).astype(np.float64)
+    if not weights.any():
+        return None
+    values = np.nan_to_num(users[metric].to_numpy() if values is None else values)
+    kept = weights > 0
+    draws = resampled_means(values[kept, None], weights[kept, None], user_hashes(users)[kept])[:, 0]
+    low, high = interval(draws)
+    p_value = min(1.0, 2 * (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1))
+    mean = float(np.average(values, weights=weights))
+    return {"mean": mean, "low": low, "high": high, "p": float(p_value), "users": int(kept.sum())}
+
+
+def paired_difference(users: pd.DataFrame, others: pd.DataFrame, metric: str) -> dict[str, float] | None:
+    """`estimate` for the difference between two scorers' metrics on the same users."""
+    others = others if others.index.equals(users.index) else others.reindex(users.index)
+    return estimate(users, metric, users[metric].to_numpy() - others[metric].to_numpy())

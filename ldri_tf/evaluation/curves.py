@@ -1,0 +1,32 @@
+"""Reading the table of ageing curves."""
+
+import numpy as np
+import pandas as pd
+
+ALL = "(all)"
+_SUPPORT = 0.002
+
+
+def decline(curves: pd.DataFrame) -> pd.DataFrame:
+    """By feature and topic: its `rows`, and the `decline` in score from its first supported interval to its last."""
+    totals = curves.groupby(["feature", "topic"], sort=False)["rows"]
+    supported = curves[curves["rows"] >= np.maximum(totals.transform("sum") * _SUPPORT, 1)]
+    scores = supported.groupby(["feature", "topic"], sort=False)["score"]
+    return pd.DataFrame({"rows": totals.sum(), "decline": scores.first() - scores.last()}).dropna()
+
+
+def topic_feature(curves: pd.DataFrame, chosen: str | None = None) -> str:
+    """The chosen feature, or else the one whose common topics differ most in how they age."""
+    if chosen in set(curves["feature"]):
+        return str(chosen)
+    topics = decline(curves)
+    overall, rows = topics.loc[ALL].iloc[0][["decline", "rows"]]
+    spread = (topics["rows"] / rows * (topics["decline"] - overall) ** 2).groupby("feature", sort=False).sum()
+    others = spread.drop(ALL)
+    return str(others.idxmax()) if len(others) else ALL
+
+
+def commonest(curves: pd.DataFrame, feature: str, count: int) -> dict[str, pd.DataFrame]:
+    """The curves of the feature's commonest topics."""
+    own = dict(list(curves[curves["feature"] == feature].groupby("topic", sort=False)))
+    return {str(topic): own[topic] for topic in sorted(own, key=lambda topic: -own[topic]["rows"].sum())[:count]}

@@ -1,0 +1,111 @@
+"""`ldri metrics`: every metric of any tool's scored table."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field, PositiveInt
+
+from ldri_tf.config import Reading
+from ldri_tf.data import cells
+from ldri_tf.data.lookup import hash_text
+from ldri_tf.data.tables import Block, Fault, Table
+from ldri_tf.errors import InputError
+from ldri_tf.evaluation.chunks import user_chunks
+from ldri_tf.evaluation.estimators import estimates
+from ldri_tf.evaluation.metrics import Scorecard, count_users, tally_items
+from ldri_tf.evaluation.propensities import Exposure, from_intervals, model_popularity
+
+
+class Request(Reading):
+    """Which columns hold what, and what to compute. docs/evaluation.md explains each."""
+
+    user: str = "user"
+    item: str = "item"
+    label: str = "label"
+    score: str = "score"
+    propensity: str | None = None
+    liked: str | None = None
+    interval: str | None = None
+    train: Any = None
+    k: Annotated[list[PositiveInt], Field(min_length=1)] = [5, 10]
+    gamma: Annotated[float, Field(ge=-1, le=10)] | None = None
+    clip: Annotated[float, Field(gt=0, le=1)] = 1.0
+
+    @property
+    def source(self) -> str:
+        if self.propensity:
+            return "column"
+        by_popularity = self.train is not None or self.gamma is not None
+        return ("both" if by_popularity else "interval") if self.interval else "popularity"
+
+
+def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
+    """Metrics keyed by estimator, then by metric."""
+    if request.liked and not request.propensity:
+        raise InputError("Plain IPS needs absolute propensities. Give --propensity as well as --liked.")
+    named = [request.user, request.item, request.label, request.score, request.propensity, request.liked, request.interval]
+    table = Table(sources, request, [column for column in named if column])
+    card = Scorecard("score", request.k, keep_positives=True)
+    items, liked, intervals = [], [], []
+    for chunk in user_chunks(_read(block, request) for block in table.blocks()):
+        card.add(chunk)
+        if request.source != "column":
+            items.append(tally_items(chunk))
+        if request.liked:
+            liked.append(pd.Series(chunk["liked"].to_numpy()).groupby(hash_text(chunk["user"])).max())
+        if request.interval:
+            intervals.append(np.bincount(chunk["release_interval"].drop_null().to_numpy(), minlength=1001))
+    if card.is_empty or card.positives.empty:
+        raise InputError(f"{table.name} has no row with a positive label, so nothing can be ranked. Check --label.")
+    exposure = Exposure()
+    if items:
+        totals = pd.concat(items).groupby(level=0).sum()
+        popularity = totals["positives"] if request.train is None else _training_popularity(request)
+        exposure = model_popularity(popularity, totals["rows"], request.gamma)
+    if intervals:  # The table does not say which items were live, so each age is taken to have as many.
+        rows = np.sum(intervals, axis=0)
+        exposure.by_interval = from_intervals(rows, 1.0 * (rows > 0))
+    totals_liked = pd.concat(liked).loc[lambda counts: counts > 0] if liked else None
+    result = estimates(card.positives, request.k, exposure, request.source, request.clip, totals_liked)
+    plain = card.result()
+    pooled = {name: plain.pop(name) for name in ("auc", "log_loss")}
+    return result | {"aoa": result["aoa"] | plain, "pooled": pooled, "counts": count_users(card.users, request.k)}
+
+
+def _read(block: Block, request: Request) -> pa.Table:
+    block.refuse_malformed()
+    columns = {name: cells.keys(block, getattr(request, name)) for name in ("user", "item")}
+    label, fault = cells.flags(block, request.label)
+    block.refuse(fault._replace(remedy="Use 1/0 or true/false"))
+    score = cells.numbers(block, request.score)[0]
+    block.refuse_rows(Fault(np.isnan(score), request.score, "is not a number", "Every row needs a score"))
+    columns |= {"label": label, "score": score}
+    if request.propensity:
+        columns["propensity"] = cells.propensities(block, request.propensity)
+    if request.liked:
+        columns["liked"] = cells.numbers(block, request.liked)[0]
+        block.refuse_rows(Fault(~(columns["liked"] >= label), request.liked, "is not a count of liked items", "Fill it in"))
+    if request.interval:
+        interval, fault = cells.numbers(block, request.interval)
+        unusable = fault.rows | (interval < 0) | (interval > 1000)
+        block.refuse(Fault(unusable, request.interval, "is not an interval", "Number them from 0, up to 1,000"))
+        columns["release_interval"] = pa.array(np.nan_to_num(interval).astype(np.int32), mask=np.isnan(interval))
+    return pa.table(columns)
+
+
+def _training_popularity(request: Request) -> pd.Series:
+    def counted() -> Iterator[pd.Series]:
+        for block in Table([request.train], request, [request.item], [request.label]).blocks():
+            block.refuse_malformed()
+            items = cells.keys(block, request.item)
+            if request.label in block:
+                label, fault = cells.flags(block, request.label)
+                block.refuse(fault)
+                items = pc.filter(items, label)
+            yield pd.Series(hash_text(items)).value_counts()
+
+    return pd.concat([pd.Series([], pd.Index([], np.uint64), int), *counted()]).groupby(level=0).sum()

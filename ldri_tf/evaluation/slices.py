@@ -1,0 +1,58 @@
+"""Metrics for parts of a scored table: by release interval, for cold and warm items, and the top K's ages."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ldri_tf.evaluation.chunks import group_codes
+from ldri_tf.evaluation.ranking import Ranking
+
+
+def slice_codes(table: pa.Table) -> Iterator[tuple[str, np.ndarray]]:
+    """Each way to slice the table, with each row's slice; -1 for none."""
+    yield "interval", table["release_interval"].fill_null(-1).to_numpy()
+    yield "cold", table["cold"].to_numpy().astype(np.int32)
+
+
+class Slices:
+    """In a slice, each user's rows of that slice are ranked among themselves."""
+
+    def __init__(self, scores: Sequence[str], k: int, intervals: int) -> None:
+        self.scores, self.k, self.intervals = scores, k, intervals
+        self._sums: dict[tuple[str, str], list[pd.DataFrame]] = defaultdict(list)
+        self._top: dict[str, np.ndarray] = {score: np.zeros(intervals + 1) for score in scores}
+
+    def add(self, chunk: pa.Table, rankings: dict[str, Ranking]) -> None:
+        """`rankings` has the chunk's whole lists for each score."""
+        label, (users, _) = chunk["label"].to_numpy(), group_codes(chunk, ["user"])
+        for name, part in slice_codes(chunk):
+            codes, keys = pd.factorize(users.astype(np.int64) << 16 | (part + 1))
+            for score in self.scores:
+                values = chunk[score].to_numpy()
+                ranking = Ranking(codes, label, values)
+                ndcg, auc = ranking.top_k(self.k)[f"ndcg@{self.k}"], ranking.auc()
+                sums = {"rows": ranking.rows, "positives": ranking.positives, "score": np.bincount(codes, values)}
+                sums |= {"ndcg": ndcg, "ndcg_users": ~np.isnan(ndcg)}
+                sums |= {"gauc": auc * ranking.rows, "gauc_rows": ~np.isnan(auc) * ranking.rows}
+                self._sums[name, score].append(pd.DataFrame(sums).groupby((keys & 0xFFFF) - 1).sum())
+        interval = chunk["release_interval"].fill_null(self.intervals).to_numpy()
+        for score in self.scores:
+            ranking = rankings[score]
+            above, tied, _, _ = ranking.ties(np.arange(len(label)))
+            share = np.clip((min(self.k, len(label)) - above) / tied, 0, 1)
+            self._top[score] += np.bincount(interval[ranking.order], share, self.intervals + 1)
+
+    def result(self) -> dict[str, Any]:
+        """{"interval" or "cold": {score: {slice: metrics}}, "top_k_ages": {score: share of each interval}}."""
+        result: dict[str, Any] = defaultdict(dict)
+        for (name, score), parts in self._sums.items():
+            sums = pd.concat(parts).groupby(level=0).sum().drop(-1, errors="ignore")
+            means = {"mean_score": sums["score"] / sums["rows"], "gauc": sums["gauc"] / sums["gauc_rows"]}
+            frame = sums[["rows", "positives"]].assign(**means, **{f"ndcg@{self.k}": sums["ndcg"] / sums["ndcg_users"]})
+            frame.index = frame.index.map({0: "warm", 1: "cold"}) if name == "cold" else frame.index.astype(str)
+            result[name][score] = frame.astype(object).where(frame.notna(), None).to_dict("index")
+        return dict(result) | {"top_k_ages": {s: (top[:-1] / top.sum()).tolist() for s, top in self._top.items()}}

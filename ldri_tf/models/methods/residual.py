@@ -1,0 +1,56 @@
+"""LDRI with the ageing curve as an offset on the matching logit."""
+
+import numpy as np
+
+from ldri_tf.config import Config
+from ldri_tf.data.schema import INTERVAL, Schema
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.embeddings import Features
+from ldri_tf.models.matching import Matching
+from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, knot_matrix, pick
+
+
+class Residual(Method):
+    """One probability, P(y | u, v, a) = sig(m + t_a), for a matching logit m and a curve t.
+
+        Policy 1 = sig(m + t_a)
+        Policy 2 = sum_a P(a) sig(m + t_a)          (eq. 6)
+
+    The paper fits t without the user, so it also learns that old items go to their fans. Here m explains
+    that. Each curve has mean 0 under P(A): sig(m) is the score at a typical age, and at an unknown one.
+    """
+
+    def __init__(self, schema: Schema, config: Config) -> None:
+        super().__init__(schema)
+        self.matching = Matching(schema, config)
+        self.perceptron = RecencyPerceptron(schema, config, config.model.knots)
+        prior = interval_prior(schema)
+        basis = knot_matrix(schema.interval_rows, config.model.knots)
+        # The last column is for an unknown interval.
+        self.basis: np.ndarray = np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)])
+        self.prior = np.append(prior, np.float32(0))
+
+    def curves(self, features: Features, training: bool = False) -> tf.Tensor:
+        """t: [B, |A| + 1] logits."""
+        return self.perceptron(features, training=training) @ self.basis
+
+    def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
+        terms = add_terms(self.matching.terms(features, side, training) for side in self.sides)
+        offset = at_interval(self.curves(features, training), features[INTERVAL])
+        return self.cross_entropy(features, self.matching(terms, training=training)[0] + offset)
+
+    def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
+        terms = self.matching.terms(features, side, training)
+        return terms | {"curve": self.curves(features, training)} if side == "item" else terms
+
+    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+        logit = self.matching(terms)[0]
+        offset = pick(terms["curve"], moment[INTERVAL])
+        return {
+            "score": tf.sigmoid(logit + offset),
+            "score_iter": tf.linalg.matvec(tf.sigmoid(logit[:, None] + terms["curve"]), self.prior),
+            "matching": tf.sigmoid(logit),
+            "recency": tf.sigmoid(offset),
+        }

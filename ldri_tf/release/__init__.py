@@ -1,0 +1,1 @@
+"""From an export to the live model: drift, the gate, push and rollback."""

@@ -1,0 +1,62 @@
+"""How far new rows are from the rows that a model was trained on."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ldri_tf.data import files, stored
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.data.intervals import DAY
+from ldri_tf.data.run_folder import RunFolder, Trained
+from ldri_tf.data.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
+from ldri_tf.release.shelf import Shelf
+from ldri_tf.serving import versions
+
+_ROWS, _COMMON_VALUES = 200_000, 50
+
+
+def features_of(folder: str | os.PathLike[str]) -> FeatureStore:
+    """The schema and vocabularies of a run, of an export, or of a base path's stable version."""
+    root = files.absolute(folder)
+    if live := Shelf(root).stable:
+        root = live.folder
+    exported = f"{root}/{versions.EXTRA}/features"
+    return FeatureStore(exported) if files.exists(exported) else RunFolder(root).require(Trained).features
+
+
+def drift(store: FeatureStore, rows: pa.Table) -> dict[str, Any]:
+    """`rows` are labelled raw rows. A distance is the total variation: 0 for the same shares, 1 for none in common."""
+    schema = store.schema
+    rows = rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _ROWS)).astype(int))
+    time = rows[TIME].to_numpy()
+    intervals = np.bincount(schema.intervals.of(time, rows[RELEASED].to_numpy()), minlength=schema.intervals.count + 1)
+    fields = [field for field in schema.fields if field.kind != "vectors" and field.name in rows.column_names]
+    counted = {field.name: counts for field in fields if (counts := _counts(store, field, rows[field.name]))}
+    return {
+        "model_age_days": round((int(time.max()) - schema.last_time) / DAY, 2),
+        "label_rate": {"training": schema.train_positives / schema.train_rows, "now": float(rows[LABEL].to_numpy().mean())},
+        "unknown_ids": {
+            side: {when: float(c[0] / c.sum()) for when, c in zip(("training", "now"), counted[IDS[side]], strict=True)}
+            for side in ENTITIES
+        },
+        "distance": {"release interval": _distance(np.array(schema.interval_rows), intervals[:-1])}
+        | {name: _distance(*counts) for name, counts in counted.items() if name not in IDS.values()},
+    }
+
+
+def _counts(store: FeatureStore, field: Field, column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Rows by code in training and now, with all but the commonest codes in one bucket. None if its kind changed."""
+    values = stored.plain(column)
+    if pa.types.is_floating(values.type) != (field.kind == "numeric") or pa.types.is_nested(values.type):
+        return None
+    codes = FeatureStore(store.folder).encode_values(field, values)
+    codes = (codes.flatten() if field.kind == "multi_valued" else codes).to_numpy()
+    last = field.size if field.kind == "numeric" else _COMMON_VALUES
+    trained = np.bincount(np.minimum(np.arange(field.size), last), store.counts(field), last + 1)
+    return trained, np.bincount(np.minimum(codes, last), minlength=last + 1)
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.abs(first / max(first.sum(), 1) - second / max(second.sum(), 1)).sum() / 2)

@@ -1,0 +1,102 @@
+"""metrics.json in words and in tables, for the terminal and for the page. A table is rows of text, header first."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+Rows = list[list[str]]
+HELD_OUT = ("validation", "test", "random_exposure")
+_COUNTS = {
+    "read": "read",
+    "kept": "kept",
+    "rejected": "rejected",
+    "repeated": "repeats of another row, kept",
+    "no_release_time": "without a release time, kept",
+    "before_release": "before their item's release, kept in interval 0",
+    "user_not_in_table": "with a user that the table lacks, kept",
+    "item_not_in_table": "with an item that the table lacks, kept",
+    "repeated_user_ids": "in the user table replaced by a later one",
+    "repeated_item_ids": "in the item table replaced by a later one",
+    "user_table_rows_without_id": "in the user table without an id",
+    "item_table_rows_without_id": "in the item table without an id",
+}
+
+
+def cell(value: Any) -> str:
+    if value is None or value != value:
+        return "-"
+    return f"{value:.4f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
+    return f"{value:{sign}.4f} [{low:{sign}.4f}, {high:{sign}.4f}]"
+
+
+def best_split(metrics: Mapping[str, Any]) -> str | None:
+    """The held-out split that says most: random exposure, then test, then validation."""
+    return next((s for s in HELD_OUT[::-1] if s in metrics and metrics[s]["adjustment"]["gauc"]), None)
+
+
+def verdict(metrics: Mapping[str, Any]) -> str:
+    """Whether the adjustment helped, in one sentence."""
+    split = best_split(metrics)
+    if split is None:
+        return "No held-out user has both a positive and a negative row, so the adjustment was not measured."
+    if metrics["method"] == "plain":
+        return "The method is `plain`, which makes no adjustment."
+    change = metrics[split]["adjustment"]["gauc"]
+    outcome = "helped" if change["low"] > 0 else "hurt" if change["high"] < 0 else "made no clear difference"
+    return (
+        f"The adjustment {outcome}: on the {split.replace('_', '-')} rows it changed GAUC by {change['mean']:+.4f} "
+        f"(95% interval {change['low']:+.4f} to {change['high']:+.4f}) from the matching score alone."
+    )
+
+
+def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str, ...] = HELD_OUT) -> Rows:
+    rows = [
+        [f"{split}: {score}", *(cell(metrics[split][score].get(name)) for name in names)]
+        for split in splits
+        if split in metrics
+        for score in ("score", "score_iter", "matching")
+    ]
+    return [["", *names], *rows]
+
+
+def estimator_table(found: Mapping[str, Any], corner: str = "") -> Rows:
+    """The output of `estimators.estimates`: a column for each estimator."""
+    spans = found["intervals"]
+    rows = [[metric, *(with_interval(found[name][metric], *spans[name][metric]) for name in spans)] for metric in spans["aoa"]]
+    return [[corner, *map(str.upper, spans)], *rows]
+
+
+def weights_sentence(found: Mapping[str, Any]) -> str:
+    weights = found["weights"]
+    sources = {"column": "the given column", "interval": "exposure per live item at each age", "popularity": "popularity"}
+    source = sources.get(weights["propensity"], "popularity and exposure at each age")
+    gamma = "" if weights["gamma"] is None else f" (gamma {weights['gamma']:.2f})"
+    return (
+        f"Propensities come from {source}{gamma}. The effective sample size is {weights['effective_sample_size']:,.0f} "
+        f"of {weights['positives']:,} positives, and {weights['clipped_share']:.1%} of the weights were clipped."
+    )
+
+
+def nested_table(corner: str, rows: Mapping[str, Mapping[str, Any]]) -> Rows:
+    names = list(dict.fromkeys(name for row in rows.values() for name in row))
+    return [[corner, *names], *([str(key), *(cell(row.get(name)) for name in names)] for key, row in rows.items())]
+
+
+def count_table(counts: Mapping[str, int]) -> Rows:
+    return [["Rows", ""], *([words, cell(counts[key])] for key, words in _COUNTS.items() if key in counts)]
+
+
+def moment(seconds: int, timezone: str) -> str:
+    return f"{datetime.fromtimestamp(seconds, ZoneInfo(timezone)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+
+def split_table(splits: Mapping[str, Mapping[str, int]], timezone: str) -> Rows:
+    rows = [
+        [name, cell(s["rows"]), cell(s["positives"] / s["rows"]), moment(s["first_time"], timezone), moment(s["last_time"], timezone)]
+        for name, s in splits.items()
+    ]
+    return [["Split", "rows", "positive rate", "from", "to"], *rows]

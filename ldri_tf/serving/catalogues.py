@@ -1,0 +1,90 @@
+"""The users and items that `rank` knows, inside the SavedModel."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ldri_tf.config import Config, Reading
+from ldri_tf.data import cells, stored
+from ldri_tf.data.catalogue import blank_rows, open_live_items
+from ldri_tf.data.encoding import Encoded, FeatureStore, to_batch
+from ldri_tf.data.intervals import DAY
+from ldri_tf.data.schema import IDS, ITEM, RELEASED
+from ldri_tf.data.tables import Table
+from ldri_tf.errors import InputError
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.methods.base import Method
+from ldri_tf.serving.raw_inputs import Index
+
+CACHED_BYTES = 256 << 20
+_ROWS_AT_ONCE = 8192
+
+
+def live_catalogue(store: FeatureStore, config: Config, last_time: int) -> pa.Table:
+    """The items that `export.live_items` and `export.max_age_days` leave."""
+    items, settings = stored.load(store.catalogue_uri("item")), config.export
+    if settings.live_items:
+        listed = [cells.ids(block, config.id_column("item")) for block in open_live_items(config).blocks()]
+        items = items.filter(pc.is_in(items[ITEM], pa.chunked_array(listed, pa.string())))
+    if settings.max_age_days:
+        released = items[RELEASED].to_numpy()
+        items = items.filter((released == 0) | (released >= last_time - settings.max_age_days * DAY))
+    if not len(items):
+        raise InputError("`export.live_items` and `export.max_age_days` leave no item of the catalogue. Check them.")
+    return items
+
+
+class Catalogue(tf.Module):
+    """One side's ids, and each one's share of the score. Row 0 is for an unknown id: every feature is missing.
+
+    The shares are computed at export while they fit `CACHED_BYTES`. A larger catalogue keeps the codes of its
+    features, about a tenth of the size, and computes the shares for each request.
+    """
+
+    def __init__(self, method: Method, store: FeatureStore, side: str, table: pa.Table) -> None:
+        super().__init__()
+        self.index = Index(stored.whole(table[IDS[side]]))
+        table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
+        if side == "item":
+            self.released = tf.Variable(table[RELEASED].to_numpy(), trainable=False)
+        encoded = store.encode_once(table, store.schema.of_side(side))
+        # A function, so that saving does not track the Keras model and trace each of its layers.
+        self._side_terms = lambda features: method.side_terms(features, side)
+        row_bytes = sum(term.numpy().nbytes for term in self._terms_of(encoded, 0, 1).values())
+        self.cached = row_bytes * len(table) <= CACHED_BYTES
+        if self.cached:
+            parts = [self._terms_of(encoded, start, _ROWS_AT_ONCE) for start in range(0, len(table), _ROWS_AT_ONCE)]
+            self.names = tuple(parts[0])
+            self.columns = [[_variable(tf.concat([part[name] for part in parts], 0))] for name in self.names]
+        else:
+            self.names = tuple(encoded)
+            self.columns = [_stored(encoded[name]) for name in self.names]
+
+    def _terms_of(self, encoded: Encoded, start: int, rows: int) -> Terms:
+        batch = to_batch({name: column[start : start + rows] for name, column in encoded.items()})
+        return self._side_terms({name: tf.constant(column) for name, column in batch.items()})
+
+    def terms(self, rows: tf.Tensor) -> Terms:
+        """`Method.side_terms` of the rows [R]."""
+        read = {name: _gather(column, rows) for name, column in zip(self.names, self.columns, strict=True)}
+        return read if self.cached else self._side_terms(read)
+
+
+def _variable(values: np.ndarray | tf.Tensor) -> tf.Variable:
+    return tf.Variable(values, trainable=False)
+
+
+def _stored(column: pa.Array) -> list[tf.Variable]:
+    if pa.types.is_list(column.type):  # Padded, one long list would widen every row.
+        return [_variable(np.append(column.values.to_numpy(), np.int32(-1))), _variable(column.offsets.to_numpy())]
+    return [_variable(to_batch({"": column})[""])]
+
+
+def _gather(column: list[tf.Variable], rows: tf.Tensor) -> tf.Tensor:
+    if len(column) == 1:
+        return tf.gather(column[0], rows)
+    values, offsets = column
+    start, end = tf.gather(offsets, rows)[:, None], tf.gather(offsets, rows + 1)[:, None]
+    places = start + tf.range(tf.maximum(tf.reduce_max(end - start), 1))
+    return tf.gather(values, tf.where(places < end, places, values.shape[0] - 1))

@@ -1,0 +1,70 @@
+"""The SavedModel's two signatures. Both end in the method's own `score_terms`."""
+
+import pyarrow as pa
+
+from ldri_tf.data import stored
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.data.schema import RELEASED, TIME, USER, Field
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.serving.catalogues import Catalogue
+from ldri_tf.serving.raw_inputs import Encoder, moment, require
+from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Spec
+
+Inputs = dict[str, tf.Tensor]
+
+
+class Signatures:
+    """The functions to export, with `state`, which holds their variables and tables and no Keras object."""
+
+    def __init__(self, method: Method, store: FeatureStore, items: pa.Table) -> None:
+        self.method, self.schema = method, store.schema
+        self.state = tf.Module()
+        self.state.weights = list(method.variables)
+        self.state.encoder = Encoder(store)
+        self.state.users = Catalogue(method, store, "user", stored.load(store.catalogue_uri("user")))
+        self.state.items = Catalogue(method, store, "item", items)
+        text, seconds = Spec("string"), Spec("int64")
+        context = {field.name: _spec(field) for field in self.schema.of_side("context")}
+        self.specs = {
+            DEFAULT: {field.name: _spec(field) for field in self.schema.fields} | {TIME: seconds, RELEASED: seconds},
+            RANK: {USER: text, CANDIDATES: Spec("string", (-1, -1)), TIME: seconds} | context,
+        }
+        self.functions = {DEFAULT: self.serving_default, RANK: self.rank}
+
+    def serving_default(self, inputs: Inputs) -> Scores:
+        inputs = _of_one_length(inputs)
+        features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
+        return self.method.score(features | moment(self.schema.intervals, inputs[TIME], inputs[RELEASED]))
+
+    def rank(self, inputs: Inputs) -> Scores:
+        inputs, state = _of_one_length(inputs), self.state
+        shape = tf.shape(inputs[CANDIDATES])
+        shares = [state.users.terms(state.users.index.find(inputs[USER]))]
+        if context := self.schema.of_side("context"):
+            features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
+            shares.append(self.method.side_terms(features, "context"))
+        rows = state.items.index.find_many(tf.reshape(inputs[CANDIDATES], [-1]))
+        terms = state.items.terms(rows)
+        for name, term in add_terms(shares).items():
+            wide = tf.concat([shape, tf.constant(term.shape[1:], tf.int32)], axis=0)
+            term = tf.expand_dims(term, 1)
+            joined = tf.reshape(terms[name], wide) + term if name in terms else tf.broadcast_to(term, wide)
+            terms[name] = tf.reshape(joined, [-1, *term.shape[2:]])
+        released = tf.reshape(tf.gather(state.items.released, rows), shape)
+        scores = self.method.score_terms(terms, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), released))
+        return {name: tf.reshape(score, shape) for name, score in scores.items()}
+
+
+def _spec(field: Field) -> Spec:
+    if field.kind == "vectors":
+        return Spec("float32", (-1, field.size))
+    return Spec(field.dtype if field.kind == "numeric" else "string")
+
+
+def _of_one_length(inputs: Inputs) -> Inputs:
+    """The inputs, behind a check: TensorFlow would broadcast one of length 1."""
+    lengths = [tf.gather(tf.shape(values), 0) for values in inputs.values()]
+    same = tf.reduce_all(tf.equal(tf.stack(lengths), lengths[0]))
+    with tf.control_dependencies([require(same, "Every input must have the same number of rows.")]):
+        return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))

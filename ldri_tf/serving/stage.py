@@ -1,0 +1,43 @@
+"""The `export` stage."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from ldri_tf import __version__, progress
+from ldri_tf.config import Config, Reading
+from ldri_tf.data import files
+from ldri_tf.data.run_folder import FORMAT, RunFolder, Scored, Trained, fingerprint
+from ldri_tf.data.catalogue import open_live_items
+from ldri_tf.serving import versions
+
+
+def export(config: Config, run: RunFolder, trained: Trained, scored: Scored) -> str:
+    """The folder of the current export. A changed model becomes the next version, and none is overwritten."""
+    stamps = open_live_items(config).stamps() if config.export.live_items else []
+    wanted = fingerprint(trained.fingerprint, scored.fingerprint, config.settings("export"), stamps)
+    for number in versions.complete(run.exports)[-1:]:
+        folder = f"{run.exports}/{number}"
+        if files.is_file(f"{folder}/{versions.RECORD}") and versions.record(folder)["fingerprint"] == wanted:
+            progress.say("export: up to date, skipped")
+            return folder
+
+    from ldri_tf.serving.export import write_export
+
+    record = {
+        "format": FORMAT,
+        "fingerprint": wanted,
+        "model": trained.fingerprint,
+        "ldri_tf": __version__,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "data": {name: split.model_dump(exclude={"shards"}) for name, split in trained.splits.items()},
+        "config": config.settings(),
+        "metrics": _headline(scored),
+    }
+    with progress.bar("export"):
+        number = versions.publish(run.exports, lambda folder: write_export(folder, trained, config, record))
+    return f"{run.exports}/{number}"
+
+
+def _headline(scored: Scored) -> dict[str, Any]:
+    outputs = "score", "score_iter", "matching"
+    return {split: {output: found[output] for output in outputs} for split, found in scored.metrics.items()}

@@ -1,0 +1,47 @@
+"""A signature's inputs, and tables as values for them. Needs no TensorFlow."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ldri_tf.data.schema import Field
+from ldri_tf.data.stored import whole
+from ldri_tf.data.vocabulary import vector_matrix
+
+MODEL_NAME = "ldri"
+DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
+_DTYPES = {"DT_STRING": "string", "DT_INT64": "int64", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
+
+Arrays = dict[str, np.ndarray]
+
+
+class Spec(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...] = (-1,)
+
+
+def specs_of(signature: dict[str, Any]) -> dict[str, Spec]:
+    """The inputs of a SignatureDef in its JSON form."""
+    return {
+        name: Spec(_DTYPES[info["dtype"]], tuple(int(dim["size"]) for dim in info["tensor_shape"]["dim"]))
+        for name, info in signature["inputs"].items()
+    }
+
+
+def to_arrays(rows: pa.Table, specs: dict[str, Spec]) -> Arrays:
+    """Raw rows as inputs. A column that they lack is missing in every row."""
+    arrays = {}
+    for name, spec in specs.items():
+        dtype = object if spec.dtype == "string" else spec.dtype
+        if name not in rows.column_names:
+            gap = {"string": "", "int64": 0}.get(spec.dtype, np.nan)
+            arrays[name] = np.full((len(rows), *spec.shape[1:]), gap, dtype)
+        elif len(spec.shape) == 2:
+            field = Field(name=name, column=name, side="", kind="vectors")
+            arrays[name] = vector_matrix(field, whole(rows[name]), spec.shape[1])
+        else:
+            column = rows[name].cast(pa.string()) if spec.dtype == "string" else rows[name]
+            with np.errstate(over="ignore"):
+                arrays[name] = column.to_numpy().astype(dtype, copy=False)
+    return arrays

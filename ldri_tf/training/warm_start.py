@@ -1,0 +1,40 @@
+"""Start from an earlier run's weights, across changed vocabularies."""
+
+import numpy as np
+
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.data.lookup import Lookup
+from ldri_tf.data.run_folder import Trained
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.embeddings import FieldEmbeddings
+from ldri_tf.models.storage import load_method, restore_checkpoint
+from ldri_tf.training.optimizer import Stepper
+
+
+def warm_start(stepper: Stepper, store: FeatureStore, earlier: Trained) -> None:
+    """Copy the dense weights, and each token's row with its step size.
+
+    A new token gets its own copy of the field's unknown row, which is how it was scored until now.
+    """
+    method, old = stepper.method, load_method(earlier)
+    rows = {field.name: _old_codes(field.name, store, earlier.features) for field in store.schema.fields}
+    layers = [[layer for layer in m.submodules if isinstance(layer, FieldEmbeddings)] for m in (method, old)]
+    old_squares = [tf.Variable(tf.zeros(layer.table.shape[0])) for layer in layers[1]]
+    restore_checkpoint(tf.train.Checkpoint(squares=old_squares), earlier.weights_folder)
+    for layer, old_layer, table, squares in zip(*layers, stepper.tables, old_squares, strict=True):
+        source = np.concatenate([[0], *(old_layer.starts[name] + rows[name].clip(0) for name in layer.starts)])
+        known = np.concatenate([[True], *(rows[name] >= 0 for name in layer.starts)])
+        layer.table.assign(tf.gather(old_layer.table, source))
+        table.squares.assign(tf.where(known, tf.maximum(tf.gather(squares, source), table.squares), table.squares))
+    for weight, old_weight in zip(method.trainable_variables, old.trainable_variables, strict=True):
+        if any(weight is dense for dense in stepper.dense):
+            weight.assign(old_weight)
+
+
+def _old_codes(name: str, store: FeatureStore, earlier: FeatureStore) -> np.ndarray:
+    """For each of a field's codes, its code in the earlier run, or -1."""
+    field = store.schema[name]
+    if field.kind in ("numeric", "vectors"):
+        return np.arange(field.size)
+    found = Lookup(earlier.tokens(field)).find(store.tokens(field))
+    return np.append(0, np.where(found < 0, -1, found + 1))
