@@ -43,7 +43,9 @@ def run_stages(config: Config, output: Folder, last: Stage, beam_flags: Sequence
     folder = RunFolder(output)
     _check_early(config, last)
     prepared = prepare(config, folder, beam_flags)
-    places = {"run": folder.root} | ({"rejected rows": prepared.rejects_uri} if files.exists(prepared.rejects_uri) else {})
+    places = {"run": folder.root} | (
+        {"rejected rows": prepared.rejects_uri} if files.exists(prepared.rejects_uri) else {}
+    )
     summary: dict[str, Any] = {"data": describe_data(prepared)}
     if last != "prepare":
         trained = train(config, folder, prepared)

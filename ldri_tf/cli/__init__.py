@@ -26,7 +26,9 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _options(version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version.")) -> None:
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
     """Train, evaluate and serve a ranker without release-interval bias. Start with `ldri run`."""
 
 
@@ -43,7 +45,9 @@ def dispatch(arguments: Sequence[str]) -> int:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some disk space" if full else "Check the path and its permissions"
         progress.say(f"error: {error}. {remedy}, and run again. Earlier results are unharmed.")
-        return InputError.exit_status if isinstance(error, PermissionError | NotADirectoryError | FileExistsError) else 1
+        return (
+            InputError.exit_status if isinstance(error, PermissionError | NotADirectoryError | FileExistsError) else 1
+        )
     return 0
 
 

@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def init(
     sources: Annotated[list[str], typer.Argument(metavar="FILES", help="The log, and any item and user tables.")],
-    output: Annotated[str | None, typer.Option("--output", "-o", help="Write the config here, and not to standard output.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="Write the config here, and not to standard output.")
+    ] = None,
 ) -> None:
     """Draft a commented config from your files."""
     from ldri_tf import progress
@@ -29,7 +31,9 @@ def init(
 @app.command()
 def check(
     config: Config,
-    against: Annotated[str | None, typer.Option(metavar="RUN", help="Also show drift from a run or a base path.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Also show drift from a run or a base path.")
+    ] = None,
     overrides: Set = None,
     data: Data = None,
     as_json: Json = False,
@@ -50,7 +54,11 @@ def _describe_check(found: dict[str, Any]) -> list[Printable]:
     shares = {"label rate": found["label_rate"]} | {f"rows that find their {s}": v for s, v in found["joined"].items()}
     shares |= {f"held-out rows with an unknown {side}": value for side, value in found["unknown_ids"].items()}
     tallest = max(found["intervals"].values())
-    bars = [[age, f"{rows:,}", ("#" * -(-40 * rows // tallest)).ljust(40)] for age, rows in found["intervals"].items() if rows]
+    bars = [
+        [age, f"{rows:,}", ("#" * -(-40 * rows // tallest)).ljust(40)]
+        for age, rows in found["intervals"].items()
+        if rows
+    ]
     return [
         f"Read {sampled:,} rows, {extent}." + " A sample overstates the share of unknown ids." * (sampled != estimated),
         tables.count_table(found["counts"]),
@@ -80,7 +88,9 @@ def simulate(
     items: int | None = None,
     days: int | None = None,
     seed: int | None = None,
-    overrides: Annotated[list[str] | None, typer.Option("--set", help="Another setting of the world, such as decay=cliff.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", help="Another setting of the world, such as decay=cliff.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write simulated logs with known truth, and their config."""
@@ -88,5 +98,7 @@ def simulate(
     from ldri_tf.workflow import simulate as simulate_logs
 
     given = {"rows": rows, "users": users, "items": items, "days": days, "seed": seed}
-    config = simulate_logs(output, **apply_overrides({k: v for k, v in given.items() if v is not None}, overrides or ()))
+    config = simulate_logs(
+        output, **apply_overrides({k: v for k, v in given.items() if v is not None}, overrides or ())
+    )
     options.show({"config": config}, as_json, lambda _: [f"Simulated logs, with their config: {config}"])

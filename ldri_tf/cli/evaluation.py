@@ -39,7 +39,13 @@ def metrics(
     from ldri_tf.evaluation.scored_file import Request, table_metrics
 
     columns = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity, "liked": liked}
-    settings = columns | {"interval": interval, "train": train, "gamma": gamma, "clip": clip, "k": options.listed(k or ["5,10"])}
+    settings = columns | {
+        "interval": interval,
+        "train": train,
+        "gamma": gamma,
+        "clip": clip,
+        "k": options.listed(k or ["5,10"]),
+    }
     request = validate(Request, apply_overrides(settings, overrides or ()), "metrics")
     options.show(table_metrics(sources, request), as_json, _describe_metrics)
 
@@ -69,7 +75,9 @@ def compare(
     methods: Annotated[list[str] | None, typer.Option(help="A comma list. All by default.")] = None,
     backbones: Annotated[list[str] | None, typer.Option(help="A comma list: deepfm,nfm,afm by default.")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="How many seeds to average.")] = 3,
-    protocol: Annotated[Protocol, typer.Option(help="`paper` takes the paper's label, fields, split and settings.")] = Protocol.ours,
+    protocol: Annotated[
+        Protocol, typer.Option(help="`paper` takes the paper's label, fields, split and settings.")
+    ] = Protocol.ours,
     sweeps: Annotated[bool, typer.Option(help="Also vary alpha, beta and N.")] = True,
     overrides: Set = None,
     data: Data = None,
@@ -79,12 +87,16 @@ def compare(
     from ldri_tf.comparison import run
     from ldri_tf.data import files
 
-    chosen = {name: options.listed(values) for name, values in {"methods": methods, "backbones": backbones}.items() if values}
+    chosen = {
+        name: options.listed(values) for name, values in {"methods": methods, "backbones": backbones}.items() if values
+    }
     settings: dict[str, Any] = {"seeds": seeds, "protocol": protocol.value, "sweeps": sweeps, "data": data, **chosen}
     table = run.compare(config, output, overrides=overrides or (), beam_flags=context.args, **settings)
     root = files.absolute(output)
     text = files.read_bytes(f"{root}/table.md").decode()
-    options.show(json.loads(table.to_json(orient="records")), as_json, lambda _: [text, f"With figures: {root}/table.html"])
+    options.show(
+        json.loads(table.to_json(orient="records")), as_json, lambda _: [text, f"With figures: {root}/table.html"]
+    )
 
 
 @app.command()

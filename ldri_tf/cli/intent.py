@@ -69,7 +69,14 @@ def feed(
     """Today's episodes, from subscribed channels and others like them."""
     from ldri_tf.intent.feed import Feed
 
-    settings: dict[str, Any] = {"played": played, "size": size, "share": share, "run": run, "time": time, "model": model}
+    settings: dict[str, Any] = {
+        "played": played,
+        "size": size,
+        "share": share,
+        "run": run,
+        "time": time,
+        "model": model,
+    }
     made = Feed(users, subscriptions, episodes, assignment=assignment, baseline=baseline, seed=seed, **settings)
     _write(output, made.parts(), as_json)
 
@@ -98,13 +105,19 @@ def assign(
 @experiment.command()
 def analyze(
     assignment: Annotated[str, typer.Argument(help="A table with user and each factor's arm.")],
-    events: Annotated[str | None, _table("user, event, channel, time and value; or user and the --outcome columns")] = None,
+    events: Annotated[
+        str | None, _table("user, event, channel, time and value; or user and the --outcome columns")
+    ] = None,
     users: Annotated[str | None, _table("user and topics")] = None,
     channels: Annotated[str | None, _table("channel, topics and popularity")] = None,
-    outcomes: Annotated[list[str] | None, typer.Option("--outcome", help="A numeric column, in place of the study's outcomes.")] = None,
+    outcomes: Annotated[
+        list[str] | None, typer.Option("--outcome", help="A numeric column, in place of the study's outcomes.")
+    ] = None,
     factors: Factors = None,
     mean: Annotated[bool, typer.Option("--mean", help="Average a user's events, where the default sums them.")] = False,
-    output: Annotated[str | None, typer.Option("--output", "-o", help="An .html page with the interaction plots.")] = None,
+    output: Annotated[
+        str | None, typer.Option("--output", "-o", help="An .html page with the interaction plots.")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -118,4 +131,6 @@ def analyze(
     found = intent.analyze(assignment, events, users=users, channels=channels, mean=mean, seed=seed, **named)
     if output:
         files.write_text(files.absolute(output), trial.trial_page(found))
-    options.show(found, as_json, lambda _: [trial.lead(found), *(trial.effect_table(*o) for o in found["outcomes"].items())])
+    options.show(
+        found, as_json, lambda _: [trial.lead(found), *(trial.effect_table(*o) for o in found["outcomes"].items())]
+    )

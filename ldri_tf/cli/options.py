@@ -9,7 +9,9 @@ import typer
 
 from ldri_tf.errors import InputError
 
-Config = Annotated[str, typer.Argument(help="A YAML file, or a preset: demo, kuairand-pure, kuairand-1k, kuairand-27k.")]
+Config = Annotated[
+    str, typer.Argument(help="A YAML file, or a preset: demo, kuairand-pure, kuairand-1k, kuairand-27k.")
+]
 Output = Annotated[str, typer.Option("--output", "-o", help="The folder to write to.")]
 OutputFile = Annotated[str, typer.Option("--output", "-o", help="The table to write: .csv, .tsv, .jsonl or .parquet.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")]
@@ -24,6 +26,12 @@ Printable = str | Sequence[Sequence[str]]
 def config_and_flags(config: str, context: typer.Context) -> tuple[str, list[str]]:
     """Without a config, the first of Beam's flags lands in its place."""
     return ("demo", [config, *context.args]) if config.startswith("-") else (config, context.args)
+
+
+def files_and_flags(context: typer.Context) -> tuple[list[str], list[str]]:
+    """The further files that a shell's glob gave, and Beam's flags after them."""
+    first_flag = next((n for n, argument in enumerate(context.args) if argument.startswith("-")), len(context.args))
+    return context.args[:first_flag], context.args[first_flag:]
 
 
 def listed(values: Sequence[str]) -> list[str]:

@@ -43,10 +43,14 @@ def serve(
 def push(
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A run folder.")],
     base: Annotated[str, typer.Option("--to", metavar="BASE", help="The folder that the server watches.")],
-    rows: Annotated[list[str] | None, typer.Option(help="Labelled rows to compare on, in place of the test rows.")] = None,
+    rows: Annotated[
+        list[str] | None, typer.Option(help="Labelled rows to compare on, in place of the test rows.")
+    ] = None,
     canary: Annotated[bool, typer.Option("--canary", help="Leave the stable label where it is.")] = False,
     keep: Annotated[int, typer.Option(min=1, help="How many versions to keep.")] = 10,
-    overrides: Annotated[list[str] | None, typer.Option("--set", help="A gate setting, such as gate.tolerance=0.01.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", help="A gate setting, such as gate.tolerance=0.01.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Gate a run against the live model, and release it. A refusal exits with 3."""
@@ -94,5 +98,14 @@ def _version_row(version: dict[str, Any]) -> list[str]:
     train = (version["data"] or {}).get("train")
     window = [tables.moment(train[key], version["timezone"]) if train else "-" for key in ("first_time", "last_time")]
     gauc = (version["metrics"] or {}).get("test", {}).get("score", {}).get("gauc")
-    notes = version["labels"] + ["withdrawn"] * version["withdrawn"] + [f"copy of {version['copy_of']}"] * bool(version["copy_of"])
-    return [str(version["version"]), *window, *map(tables.cell, (train and train["rows"], gauc, version["gate_gauc"])), ", ".join(notes)]
+    notes = (
+        version["labels"]
+        + ["withdrawn"] * version["withdrawn"]
+        + [f"copy of {version['copy_of']}"] * bool(version["copy_of"])
+    )
+    return [
+        str(version["version"]),
+        *window,
+        *map(tables.cell, (train and train["rows"], gauc, version["gate_gauc"])),
+        ", ".join(notes),
+    ]

@@ -10,10 +10,14 @@ from ldri_tf.errors import InputError, Refused
 from ldri_tf.report import tables
 
 app = typer.Typer()
-RunOutput = Annotated[str | None, typer.Option("--output", "-o", help="The run folder. For a preset, runs/NAME by default.")]
+RunOutput = Annotated[
+    str | None, typer.Option("--output", "-o", help="The run folder. For a preset, runs/NAME by default.")
+]
 
 
-def _run(context: typer.Context, last: Any, name: str, output: str | None, overrides: list[str] | None, data: str | None) -> Any:
+def _run(
+    context: typer.Context, last: Any, name: str, output: str | None, overrides: list[str] | None, data: str | None
+) -> Any:
     from ldri_tf import presets
     from ldri_tf.config_file import load_config
 
@@ -32,7 +36,9 @@ def _describe(summary: dict[str, Any], timezone: str, k: int) -> list[Printable]
     data = summary["data"]
     parts: list[Printable] = [tables.count_table(data["counts"]), tables.split_table(data["splits"], timezone)]
     if "method" in summary:
-        splits = tuple(split for split in tables.HELD_OUT if split in summary and (split != "validation" or "test" not in summary))
+        splits = tuple(
+            split for split in tables.HELD_OUT if split in summary and (split != "validation" or "test" not in summary)
+        )
         names = ["gauc", "auc", "log_loss", f"recall@{k}", f"ndcg@{k}"]
         parts += [tables.metric_table(summary, names, splits) if splits else "", tables.verdict(summary)]
     parts.append("\n".join(f"{name}: {uri}" for name, uri in summary["files"].items()))
@@ -86,9 +92,13 @@ _add_stage("export", "Write the SavedModel.")
 def score(
     context: typer.Context,
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A run folder.")],
-    rows: Annotated[str, typer.Argument(metavar="INPUT", help="Rows with user, item, time and context: a file or a glob.")],
+    rows: Annotated[
+        str, typer.Argument(metavar="INPUT", help="Rows with user, item, time and context: a file or a glob.")
+    ],
     output: OutputFile,
-    overrides: Annotated[list[str] | None, typer.Option("--set", help="How to read INPUT, such as time_format=%d/%m/%Y.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", help="How to read INPUT, such as time_format=%d/%m/%Y.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Add scores to rows, in their order. With Beam's flags, it runs on Beam."""
@@ -98,6 +108,6 @@ def score(
 
     model = Model(folder)
     reading = validate(Reading, apply_overrides(model.joiner.reading.model_dump(), overrides or ()), "--set")
-    more = next((n for n, argument in enumerate(context.args) if argument.startswith("-")), len(context.args))
-    count = model.score_file([rows, *context.args[:more]], output, reading, context.args[more:])
+    more, flags = options.files_and_flags(context)
+    count = model.score_file([rows, *more], output, reading, flags)
     options.show({"rows": count, "file": output}, as_json, lambda _: [f"{count:,} rows scored: {output}"])

@@ -50,7 +50,9 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
 
 def _over_seeds(entry: Entry, kind: str, metric: str) -> Any:
     frames = [pd.DataFrame(scored.metrics["test"]["slices"][kind]["score"]).T for _, scored in entry.runs]
-    return (sum(frame.reindex(columns=["rows", metric]).astype(float) for frame in frames) / len(frames)).to_dict("index")  # type: ignore[union-attr]
+    return (sum(frame.reindex(columns=["rows", metric]).astype(float) for frame in frames) / len(frames)).to_dict(
+        "index"
+    )  # type: ignore[union-attr]
 
 
 def _item_classes(comparison: Comparison, curves: pd.DataFrame, feature: str) -> dict[str, Lookup]:

@@ -54,7 +54,9 @@ class Comparison:
         name = name.strip("_").replace(":", ".")
         progress.say(f"compare: {name}")
         model = {"method": method} | ({"backbone": backbone} if backbone else {}) | changed
-        config = load_config(self.config, {f"model.{key}": value for key, value in model.items()} | {"training.seed": seed})
+        config = load_config(
+            self.config, {f"model.{key}": value for key, value in model.items()} | {"training.seed": seed}
+        )
         run = RunFolder(f"{self.folder.root}/runs/{name}")
         trained = train(config, run, self.prepared)
         return trained, evaluate(config, run, self.prepared, trained)

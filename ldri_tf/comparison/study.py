@@ -52,19 +52,30 @@ def _one_draw(ratings: Ratings, seed: int) -> Iterator[dict[str, Any]]:
         model = Retriever(*np.nonzero(liked & ~held), name, catalogue=range(items), seed=seed)
         truth = _estimator(model, truly_liked & tested[:, None], ratings.random > 0)[0].aoa()
         biased, (user, item) = _estimator(model, liked & held & tested[:, None], held)
-        found = {"AOA": biased.aoa()} | {f"gamma {g:g}": biased.snips(from_popularity(popularity[item], g)) for g in GAMMAS}
+        found = {"AOA": biased.aoa()} | {
+            f"gamma {g:g}": biased.snips(from_popularity(popularity[item], g)) for g in GAMMAS
+        }
         if ratings.propensities is not None:
             found["supplied"] = biased.snips(ratings.propensities[user, item])
         shown = np.bincount(model.recommend(model.users, _TOP)["item"], minlength=items)
         about = {"model": name, "seed": seed, "users": tested.sum(), "gamma": fit_gamma(popularity, shown)}
         for estimator, estimate in found.items():
             for metric, error in (estimate - truth).items():
-                yield about | {"estimator": estimator, "metric": metric, "mae": error.abs().mean(), "gap": abs(error.mean())}
+                yield about | {
+                    "estimator": estimator,
+                    "metric": metric,
+                    "mae": error.abs().mean(),
+                    "gap": abs(error.mean()),
+                }
 
 
-def _estimator(model: Retriever, positives: np.ndarray, candidates: np.ndarray) -> tuple[Estimator, tuple[np.ndarray, ...]]:
+def _estimator(
+    model: Retriever, positives: np.ndarray, candidates: np.ndarray
+) -> tuple[Estimator, tuple[np.ndarray, ...]]:
     user, item = np.nonzero(positives)
-    ranks = catalogue_ranks(lambda some: np.where(candidates[some], model.scores(some), np.nan), user, item, positives.shape[1])
+    ranks = catalogue_ranks(
+        lambda some: np.where(candidates[some], model.scores(some), np.nan), user, item, positives.shape[1]
+    )
     estimator = Estimator(pd.DataFrame(ranks | {"user": user}), ks=[])
     # Lists differ in length, so the cut is a share of each, and a rank on the cut counts in part.
     recall = np.clip((ranks["candidates"] / 10 - ranks["above"]) / ranks["tied"], 0, 1)

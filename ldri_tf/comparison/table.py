@@ -16,7 +16,9 @@ from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
 from ldri_tf.report.tables import Rows, cell
 
 
-def users_of(scored: Scored, split: str, score: str, ks: Sequence[int], trivial: TrivialRankers | None = None) -> pd.DataFrame:
+def users_of(
+    scored: Scored, split: str, score: str, ks: Sequence[int], trivial: TrivialRankers | None = None
+) -> pd.DataFrame:
     columns = ["user", "label", *(["item", RELEASED] if trivial else [score])]
     chunks = user_chunks(stored.batches(scored.table_uri(split), columns))
     return pd.concat(per_group(trivial(chunk) if trivial else chunk, score, ks) for chunk in chunks)
@@ -43,7 +45,9 @@ def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterato
         for suffix, score in [("", "score"), ("-iter", "score_iter")][: 1 + entry.method.startswith("ldri")]:
             seeds = [users_of(scored, split, score, ks) for _, scored in entry.runs]
             users = sum(seeds[1:], seeds[0]) / len(seeds)
-            row = {"split": split, "ranker": entry.name + suffix} | _figures(users, backbones.get(entry.backbone), metrics)
+            row = {"split": split, "ranker": entry.name + suffix} | _figures(
+                users, backbones.get(entry.backbone), metrics
+            )
             yield row | {"time": entry.seconds / reference.seconds, "seeds": len(seeds)}
             if entry.method == "plain":
                 backbones[entry.backbone] = users
@@ -70,7 +74,9 @@ def as_text(table: pd.DataFrame, metrics: Sequence[str], published: pd.DataFrame
             rows.append([name, *(_cell(row, metric) for metric in metrics), _ratio(row["time"])])
         if published is not None and row["ranker"] in published.index:
             theirs = published.loc[row["ranker"]]
-            rows.append([f"{row['ranker']}, published", *(cell(theirs.get(m)) for m in metrics), _ratio(theirs["time"])])
+            rows.append(
+                [f"{row['ranker']}, published", *(cell(theirs.get(m)) for m in metrics), _ratio(theirs["time"])]
+            )
     return rows
 
 

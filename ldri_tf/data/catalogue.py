@@ -63,7 +63,10 @@ def read_catalogue(table: Table, config: Config, side: str, fields: list[Field])
     with_id = rows if pc.all(named).as_py() else rows.filter(named)
     catalogue = keep_last(with_id, IDS[side])
     return catalogue, Counter(
-        {f"{side}_table_rows_without_id": len(rows) - len(with_id), f"repeated_{side}_ids": len(with_id) - len(catalogue)}
+        {
+            f"{side}_table_rows_without_id": len(rows) - len(with_id),
+            f"repeated_{side}_ids": len(with_id) - len(catalogue),
+        }
     )
 
 

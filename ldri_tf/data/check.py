@@ -51,7 +51,9 @@ def read_sample(config: Config) -> Sample:
     shares: list[float | None] = []
     cleaned = [cleaner(block) for block in _spread_blocks(log, shares)]
     counts = sum((part.counts for part in cleaned), sum((odd for _, odd in catalogues.values()), Counter[str]()))
-    soundness.check_rejects(config, log.name, counts, [row for part in cleaned for row in part.rejects[:20].to_pylist()])
+    soundness.check_rejects(
+        config, log.name, counts, [row for part in cleaned for row in part.rejects[:20].to_pylist()]
+    )
     rows = pa.concat_tables(part.rows for part in cleaned)
     for side, (catalogue, _) in catalogues.items():
         place = rows[table_row(side)].to_numpy()
@@ -94,7 +96,9 @@ def check_sample(sample: Sample) -> dict[str, Any]:
     time, label, interval = (rows[name].to_numpy() for name in (TIME, LABEL, INTERVAL))
     splitter = plan_split(config.split, np.unique(intervals.local(time) // HOUR), config.timezone)
     split = splitter.assign(time, rows[HASH].to_numpy())
-    splits = {name: SplitFiles(rows=(split == n).sum(), positives=label[split == n].sum()) for n, name in enumerate(SPLITS)}
+    splits = {
+        name: SplitFiles(rows=(split == n).sum(), positives=label[split == n].sum()) for n, name in enumerate(SPLITS)
+    }
     if sample.share == 1:
         soundness.check_splits(config, splitter, splits, time.min(), time.max())
     histogram = np.bincount(interval, minlength=intervals.count + 1)
@@ -108,12 +112,16 @@ def check_sample(sample: Sample) -> dict[str, Any]:
         if auc > _LEAK_AUC
     ]
     if sample.share != 1:
-        warnings += [f"The sample has no {name} rows. Check `split`." for name in splitter.wanted if not splits[name].rows]
+        warnings += [
+            f"The sample has no {name} rows. Check `split`." for name in splitter.wanted if not splits[name].rows
+        ]
     known = interval < intervals.count
     return {
         "rows": {"sampled": counts["read"], "estimated": sample.share and round(counts["read"] / sample.share)},
         "counts": dict(counts),
-        "joined": {side: 1 - counts[f"{side}_not_in_table"] / counts["kept"] for side in ENTITIES if config.side(side).path},
+        "joined": {
+            side: 1 - counts[f"{side}_not_in_table"] / counts["kept"] for side in ENTITIES if config.side(side).path
+        },
         "label_rate": float(label.mean()),
         "intervals": dict(zip([*intervals.labels(), "unknown"], histogram.tolist(), strict=True)),
         "splits": {name: found.rows for name, found in splits.items()},

@@ -30,24 +30,37 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
     user = log.named(_USER, log.id_columns) or BLANK
     item = log.named(_ITEM, [column for column in log.id_columns if column != user]) or BLANK
     if item == BLANK:
-        item = next((c for c in log.id_columns if c != user and any(t.key_for(log, c) for t in others if t.times)), BLANK)
+        item = next(
+            (c for c in log.id_columns if c != user and any(t.key_for(log, c) for t in others if t.times)), BLANK
+        )
     shown = [column for column in log.times if not re.search(_RELEASED, column, re.IGNORECASE)] or log.times
     time = log.named(_TIME, shown) or next(iter(shown), BLANK)
     label, label_line = _label(log)
     lines = ["# Drafted by `ldri init`. Read it through, then run `ldri check` on it.", "interactions:"]
-    lines += [_path(log, folder), f"  user: {_text(user)}", f"  item: {_text(item)}", f"  time: {_text(time)}", label_line]
+    lines += [
+        _path(log, folder),
+        f"  user: {_text(user)}",
+        f"  item: {_text(item)}",
+        f"  time: {_text(time)}",
+        label_line,
+    ]
     lines += log.notes(time)
     spare = [column for column in log.columns if column not in (user, item, time, label)]
     sections = []
     for name, key in ("items", item), ("users", user):
         found = [(table, column) for table in others if (column := table.key_for(log, key))]
-        table, column = min(found, key=lambda pair: not pair[0].named(_ITEM if name == "items" else _USER), default=(None, ""))
+        table, column = min(
+            found, key=lambda pair: not pair[0].named(_ITEM if name == "items" else _USER), default=(None, "")
+        )
         if table:
             others.remove(table)
             own, head = [c for c in table.columns if c != column], [_path(table, folder), f"  id: {_text(column)}"]
         else:
             table, own = log, [column for column in spare if log.constant_within(key, column)]
-            spare, head = [column for column in spare if column not in own], ["  # No `path`: these are columns of the log."]
+            spare, head = (
+                [column for column in spare if column not in own],
+                ["  # No `path`: these are columns of the log."],
+            )
         if name == "items":
             times = [column for column in table.times if column != time or table is not log]
             released = table.named(_RELEASED, times) or next((column for column in times if column in own), BLANK)
@@ -58,7 +71,10 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
             features += ["  # Totals of feedback usually include the future, and would leak it:", *leaks]
         sections += [f"{name}:", *head, *features] if features or name == "items" else []
     if context := _features(log, spare, "  # "):
-        lines += ["  # Request context. Add only what is known before the item is shown; the rest gives the label away.", *context]
+        lines += [
+            "  # Request context. Add only what is known before the item is shown; the rest gives the label away.",
+            *context,
+        ]
     lines += [*sections, *(f"# Not used, because no id column matches the log: {_text(t.sources[0])}" for t in others)]
     lines += ["timezone: UTC  # for times written without a zone, and for day boundaries"]
     lines += ["interval:", "  unit: day  # hour suits news, and week a slow catalogue", "  count: 30"]

@@ -86,7 +86,9 @@ def expand(pattern: str) -> list[str]:
         found = [p for p, info in matches.items() if info["type"] != "directory" and start.strip("/") in p]
     if not found:
         raise InputError(f"No file matches {pattern}. Check the path; in a config it is relative to that file.")
-    return sorted(path if is_local(pattern) else f"{pattern.partition('://')[0]}://{path.lstrip('/')}" for path in found)
+    return sorted(
+        path if is_local(pattern) else f"{pattern.partition('://')[0]}://{path.lstrip('/')}" for path in found
+    )
 
 
 def stamp(uri: str) -> str:

@@ -256,7 +256,11 @@ class JsonLines(Format):
     def read(self, span: Span, columns: list[str], small: bool) -> Iterator[Rows]:
         for block in self.text.blocks(span, False, small):
             records, numbers, malformed = self._parse(block)
-            if malformed and not block.text.endswith(self.text.newline) and block.text.endswith(malformed[-1][1].encode()):
+            if (
+                malformed
+                and not block.text.endswith(self.text.newline)
+                and block.text.endswith(malformed[-1][1].encode())
+            ):
                 raise InputError(f"{self.name}, row {malformed[-1][0]}: the file looks truncated. Export it again.")
             cells = {name: _array([record.get(name) for record in records]) for name in columns}
             yield Rows(pa.table(cells), np.array(numbers, int), malformed)

@@ -17,7 +17,9 @@ ROW = "@row"
 _TYPES = {"list": pa.list_(pa.string()), "number": pa.float64(), "time": pa.int64(), "vector": pa.list_(pa.float32())}
 
 
-def read_frame(source: Any, columns: Mapping[str, Kind], optional: Sequence[str] = (), timezone: str = "UTC") -> pd.DataFrame:
+def read_frame(
+    source: Any, columns: Mapping[str, Kind], optional: Sequence[str] = (), timezone: str = "UTC"
+) -> pd.DataFrame:
     """The columns, with each row's number in its file under `ROW`. An optional one that the table lacks is left out.
 
     The frame's `attrs["name"]` names the table, for messages.
@@ -28,7 +30,10 @@ def read_frame(source: Any, columns: Mapping[str, Kind], optional: Sequence[str]
         block.refuse_malformed()
         found = {name: _read(block, name, kind, timezone) for name, kind in columns.items() if name in block}
         parts.append(pa.table(found | {ROW: block.numbers}))
-    empty = pa.schema({name: _TYPES.get(kind, pa.string()) for name, kind in columns.items() if name not in optional} | {ROW: pa.int64()})
+    empty = pa.schema(
+        {name: _TYPES.get(kind, pa.string()) for name, kind in columns.items() if name not in optional}
+        | {ROW: pa.int64()}
+    )
     frame = pa.concat_tables(parts or [empty.empty_table()], promote_options="permissive").to_pandas()
     frame.attrs["name"] = table.name
     return frame
@@ -48,7 +53,9 @@ def refuse_row(frame: pd.DataFrame, faulty: Any, column: str, problem: str) -> N
     """Stop at the first faulty row of a frame from `read_frame`, if there is one."""
     if faulty.any():
         row = frame[faulty].iloc[0]
-        raise InputError(f"{frame.attrs['name']}, row {row[ROW]}, column {quote(column)}: {quote(row[column])} {problem}.")
+        raise InputError(
+            f"{frame.attrs['name']}, row {row[ROW]}, column {quote(column)}: {quote(row[column])} {problem}."
+        )
 
 
 def columns_of(source: Any) -> list[str]:

@@ -30,7 +30,9 @@ class Glimpse:
     def named(self, pattern: str, among: Sequence[str] | None = None) -> str | None:
         """The column whose name matches the earliest alternative in the pattern."""
         columns = self.columns if among is None else among
-        matches = (c for word in re.split(r"\|(?![^(]*\))", pattern) for c in columns if re.search(word, c, re.IGNORECASE))
+        matches = (
+            c for word in re.split(r"\|(?![^(]*\))", pattern) for c in columns if re.search(word, c, re.IGNORECASE)
+        )
         return next(matches, None)
 
     def filled(self, column: str) -> pd.Series:
@@ -47,7 +49,9 @@ class Glimpse:
 
     def _is_time(self, column: str) -> bool:
         numbers = self.filled(column).str.fullmatch(r"[\d.]+").all()
-        if re.search(_ID, column) or (numbers and not self.named("time|date|stamp|^ts$|_ts$|_at$|day|dt$|releas|publi", [column])):
+        if re.search(_ID, column) or (
+            numbers and not self.named("time|date|stamp|^ts$|_ts$|_at$|day|dt$|releas|publi", [column])
+        ):
             return False
         if self.filled(column).str.match(r".{0,12}\d").mean() < 0.9:
             return False
@@ -58,7 +62,9 @@ class Glimpse:
             return True
 
     def notes(self, time: str) -> list[str]:
-        return ['  # time_format: "%d/%m/%Y"  # needed: the dates could be day or month first'] * (time in self._unclear)
+        return ['  # time_format: "%d/%m/%Y"  # needed: the dates could be day or month first'] * (
+            time in self._unclear
+        )
 
     @functools.cached_property
     def id_columns(self) -> list[str]:
@@ -120,7 +126,9 @@ def glimpse_tables(sources: Sequence[str]) -> list[Glimpse]:
         groups.setdefault(frozenset(map(plain_name, everything.open(source).columns)), []).append(source)
     glimpses = []
     for group in groups.values():
-        block = next((block for block in Table(group, Reading(), [], optional=None).blocks(small=True) if len(block)), None)
+        block = next(
+            (block for block in Table(group, Reading(), [], optional=None).blocks(small=True) if len(block)), None
+        )
         if block is None:
             raise InputError(f"{group[0]} has a header but no rows. Export it again, or leave it out.")
         glimpses.append(Glimpse(group, block))

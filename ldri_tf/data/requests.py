@@ -51,7 +51,9 @@ class Joiner:
     @functools.cached_property
     def _catalogues(self) -> dict[str, tuple[pa.Table, Lookup]]:
         tables = {side: stored.load(self.store.catalogue_uri(side)) for side in ENTITIES}
-        return {side: (with_blank_row(table).combine_chunks(), Lookup(table[IDS[side]])) for side, table in tables.items()}
+        return {
+            side: (with_blank_row(table).combine_chunks(), Lookup(table[IDS[side]])) for side, table in tables.items()
+        }
 
     def read(self, block: Block) -> dict[str, Column]:
         """Every field's raw values, with `time` and `released`."""

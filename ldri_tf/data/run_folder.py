@@ -23,7 +23,18 @@ from ldri_tf.errors import InputError
 
 FORMAT = 1
 _MARKER = ".ldri-run"
-_OUR_NAMES = {"config.yaml", "prepared", "model", "scored", "export", "metrics.json", "report.html", "verdict.json", "snippets", "networks"}
+_OUR_NAMES = {
+    "config.yaml",
+    "prepared",
+    "model",
+    "scored",
+    "export",
+    "metrics.json",
+    "report.html",
+    "verdict.json",
+    "snippets",
+    "networks",
+}
 _OUR_SUBFOLDER = re.compile(r"data-[0-9a-f]{12}|resume-[0-9a-f]{24}")
 
 
@@ -42,6 +53,7 @@ class Result(BaseModel):
     """A stage's manifest."""
 
     stage: ClassVar[str]
+    command: ClassVar[str] = "ldri run"
     format: int = FORMAT
     fingerprint: str = ""
     subfolder: str = ""
@@ -50,6 +62,11 @@ class Result(BaseModel):
     @property
     def folder(self) -> str:
         return f"{self.root}/{self.stage}/{self.subfolder}"
+
+    @property
+    def resume_folder(self) -> str:
+        """Where an unfinished attempt with this fingerprint keeps its checkpoints."""
+        return f"{self.root}/{self.stage}/resume-{self.fingerprint}"
 
     @property
     def features(self) -> FeatureStore:
@@ -92,11 +109,6 @@ class Trained(Result):
     def weights_folder(self) -> str:
         return f"{self.folder}/weights"
 
-    @property
-    def resume_folder(self) -> str:
-        """Where an unfinished training with this fingerprint keeps its checkpoints."""
-        return f"{self.root}/{self.stage}/resume-{self.fingerprint}"
-
 
 class Scored(Result):
     stage = "scored"
@@ -133,7 +145,7 @@ class RunFolder:
     def require(self, kind: type[ResultT]) -> ResultT:
         result = self.find(kind)
         if result is None:
-            raise InputError(f"{self.root} has no finished {kind.stage}/. Give a folder that `ldri run -o` made.")
+            raise InputError(f"{self.root} has no finished {kind.stage}/. Run `{kind.command}` for this folder first.")
         return result
 
     @contextmanager

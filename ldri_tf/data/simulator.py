@@ -108,7 +108,9 @@ def user_table(world: World, rng: np.random.Generator) -> pa.Table:
             "user_active_degree": _named(["low_active", "middle_active", "high_active", "full_active"], activity),
             "is_live_streamer": rng.choice([-124, 1], users, p=[0.8, 0.2]),
             "is_video_author": rng.integers(2, size=users),
-            "follow_user_num_range": _named(ranges, np.digitize(world.user_bias + rng.normal(0, 0.5, users), [-1, -0.3, 0.3, 1])),
+            "follow_user_num_range": _named(
+                ranges, np.digitize(world.user_bias + rng.normal(0, 0.5, users), [-1, -0.3, 0.3, 1])
+            ),
             "fans_user_num_range": _named(ranges, rng.integers(5, size=users)),
             "friend_user_num_range": _named(ranges, rng.integers(5, size=users)),
         }
@@ -118,7 +120,9 @@ def user_table(world: World, rng: np.random.Generator) -> pa.Table:
 def item_table(world: World, rng: np.random.Generator) -> pa.Table:
     items, topics = world.scenario.items, world.scenario.topics
     tag = pa.array(world.topic).cast(pa.string())
-    with_extra = pc.binary_join_element_wise(tag, pa.array(topics + rng.integers(20, size=items)).cast(pa.string()), ",")
+    with_extra = pc.binary_join_element_wise(
+        tag, pa.array(topics + rng.integers(20, size=items)).cast(pa.string()), ","
+    )
     return pa.table(
         {
             "video_id": np.arange(items),

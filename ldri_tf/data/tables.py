@@ -202,5 +202,7 @@ def _match(name: str, file: Format) -> str | None:
         return name
     matches = [column for column in file.columns if plain_name(column) == plain_name(name)]
     if len(matches) > 1:
-        raise InputError(f"{file.name} has several columns that read as {quote(name)}: {examples(matches)}. Rename one.")
+        raise InputError(
+            f"{file.name} has several columns that read as {quote(name)}: {examples(matches)}. Rename one."
+        )
     return matches[0] if matches else None

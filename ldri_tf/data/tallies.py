@@ -47,7 +47,10 @@ def tally_training(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, T
     for field in fields:
         if field.kind in _SAMPLE_ROWS:
             reduce = functools.partial(_lowest_hashes, _SAMPLE_ROWS[field.kind])
-            yield sample_key(field), Tally(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce)
+            yield (
+                sample_key(field),
+                Tally(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
+            )
 
 
 def tally_latest(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:

@@ -62,7 +62,9 @@ class World:
     def affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return np.einsum("...k,...k->...", self.taste[user], self.style[item])
 
-    def probability(self, user: np.ndarray, item: np.ndarray, day: np.ndarray | int, tab: np.ndarray | int = 1) -> np.ndarray:
+    def probability(
+        self, user: np.ndarray, item: np.ndarray, day: np.ndarray | int, tab: np.ndarray | int = 1
+    ) -> np.ndarray:
         """The true probability that the user likes the item if it is shown on that day."""
         logit = -0.5 + self.user_bias[user] + self.quality[item] + self.affinity(user, item) + 0.4 * (tab == 1)
         decay = self.curves[self.topic[item], np.clip(day - self.release_day[item], 0, MAX_AGE)]

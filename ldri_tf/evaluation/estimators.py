@@ -71,7 +71,9 @@ def estimates(
         popularity = exposure.popularity_of(positives)
         others = exposure.propensities(positives, "interval") if source == "both" else 1
         for gamma in GAMMAS:
-            sensitivity[f"gamma={gamma:g}"] = estimator.snips(others * from_popularity(popularity, gamma), clip).mean().to_dict()
+            sensitivity[f"gamma={gamma:g}"] = (
+                estimator.snips(others * from_popularity(popularity, gamma), clip).mean().to_dict()
+            )
     weights = clipped_weights(propensity, clip)
     shares = weights / np.bincount(estimator.code, weights)[estimator.code]
     return {name: frame.mean().to_dict() for name, frame in users.items()} | {

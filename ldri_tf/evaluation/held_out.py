@@ -60,7 +60,9 @@ class HeldOut:
         """The logging policy, as far as this split's rows and the training rows show it."""
         counted = stored.load(self.store.popularity_uri)
         popularity = pd.Series(counted["count"].to_numpy(), hash_text(counted["token"]))
-        exposure = model_popularity(popularity, pd.concat(self._items)["rows"].groupby(level=0).sum(), self.settings.gamma)
+        exposure = model_popularity(
+            popularity, pd.concat(self._items)["rows"].groupby(level=0).sum(), self.settings.gamma
+        )
         released = stored.load(self.store.catalogue_uri("item"), [RELEASED])[RELEASED].to_numpy()
         live = live_items(self.store.schema.intervals, released, self._first, self._last, self._oldest)
         exposure.by_interval = from_intervals(self._interval_rows, live)

@@ -77,7 +77,9 @@ class Pointwise:
         negative = np.sort(np.concatenate(self._negative))
         positives = sum(map(len, self._positive))
         wins = sum(
-            np.searchsorted(negative, batch, side).sum() for batch in map(np.sort, self._positive) for side in ("left", "right")
+            np.searchsorted(negative, batch, side).sum()
+            for batch in map(np.sort, self._positive)
+            for side in ("left", "right")
         )
         return {
             "auc": float(wins / 2 / positives / len(negative)) if positives and len(negative) else None,

@@ -28,7 +28,9 @@ def describe_positives(table: pa.Table, rows: np.ndarray, ranks: dict[str, Any])
     """The given rows of a scored table, with their ranks and what propensities are made from."""
     columns = {name: np.asarray(values, np.int32) for name, values in ranks.items()}
     columns |= {name: hash_text(table[name].take(rows)) for name in ("user", "item") if name in table.column_names}
-    columns |= {name: table[name].take(rows).to_numpy() for name in ("propensity", "liked") if name in table.column_names}
+    columns |= {
+        name: table[name].take(rows).to_numpy() for name in ("propensity", "liked") if name in table.column_names
+    }
     if "release_interval" in table.column_names:
         columns["interval"] = table["release_interval"].take(rows).fill_null(-1).to_numpy().astype(np.int32)
     return pd.DataFrame(columns, copy=False)

@@ -47,7 +47,15 @@ def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
     """Metrics keyed by estimator, then by metric."""
     if request.liked and not request.propensity:
         raise InputError("Plain IPS needs absolute propensities. Give --propensity as well as --liked.")
-    named = [request.user, request.item, request.label, request.score, request.propensity, request.liked, request.interval]
+    named = [
+        request.user,
+        request.item,
+        request.label,
+        request.score,
+        request.propensity,
+        request.liked,
+        request.interval,
+    ]
     table = Table(sources, request, [column for column in named if column])
     card = Scorecard("score", request.k, keep_positives=True)
     items, liked, intervals = [], [], []
@@ -88,7 +96,9 @@ def _read(block: Block, request: Request) -> pa.Table:
         columns["propensity"] = cells.propensities(block, request.propensity)
     if request.liked:
         columns["liked"] = cells.numbers(block, request.liked)[0]
-        block.refuse_rows(Fault(~(columns["liked"] >= label), request.liked, "is not a count of liked items", "Fill it in"))
+        block.refuse_rows(
+            Fault(~(columns["liked"] >= label), request.liked, "is not a count of liked items", "Fill it in")
+        )
     if request.interval:
         interval, fault = cells.numbers(block, request.interval)
         unusable = fault.rows | (interval < 0) | (interval > 1000)

@@ -41,12 +41,18 @@ def analyze(
     arms, levels = read_assignment(assignment, factors)
     sizes = _cell_sizes(arms)
     if (sizes < 2).any():
-        cell = ", ".join(f"{name} {'treated' if arm else 'control'}" for name, arm in zip(factors, sizes.idxmin(), strict=True))
-        raise InputError(f"The cell with {cell} has {sizes.min()} users, and each needs 2. Assign more, or give one --factor.")
+        cell = ", ".join(
+            f"{name} {'treated' if arm else 'control'}" for name, arm in zip(factors, sizes.idxmin(), strict=True)
+        )
+        raise InputError(
+            f"The cell with {cell} has {sizes.min()} users, and each needs 2. Assign more, or give one --factor."
+        )
     if outcomes:
         table = _columns(assignment if events is None else events, outcomes, arms.index, mean or events is None)
     elif any(source is None for source in (events, users, channels)):
-        raise InputError("Name a column with --outcome, or give --events, --users and --channels for the study's outcomes.")
+        raise InputError(
+            "Name a column with --outcome, or give --events, --users and --channels for the study's outcomes."
+        )
     else:
         table = study_outcomes(events, users, channels, arms.index)
     results, skipped = {}, []

@@ -18,7 +18,9 @@ def assign(users: Any, *, earlier: Any = None, factors: Sequence[str] = FACTORS,
     the `earlier` assignment stays where they are, and newcomers take the next places.
     """
     check_factors(factors)
-    known = read_assignment(earlier, factors)[0] if earlier is not None else pd.DataFrame(columns=list(factors), dtype=int)
+    known = (
+        read_assignment(earlier, factors)[0] if earlier is not None else pd.DataFrame(columns=list(factors), dtype=int)
+    )
     listed = pd.Index(read_frame(users, {"user": "id"})["user"]).unique()
     new, cells = listed[~listed.isin(known.index)], 2 ** len(factors)
     total = len(known) + len(new)

@@ -23,7 +23,9 @@ def effects(arms: pd.DataFrame, outcome: np.ndarray, seed: int = 0) -> dict[str,
     groups = [outcome[cell == n] for n in range(1 << len(factors))]
     small = len(outcome) <= _RESAMPLED_USERS
     means = np.array([group.mean() for group in groups])
-    draws = np.column_stack([_resampled(group, rng) if small else rng.normal(group.mean(), stats.sem(group), _DRAWS) for group in groups])
+    draws = np.column_stack(
+        [_resampled(group, rng) if small else rng.normal(group.mean(), stats.sem(group), _DRAWS) for group in groups]
+    )
     signs = {factor: (np.arange(len(groups)) >> n & 1) * 2 - 1 for n, factor in enumerate(factors)}
     contrasts = {factor: sign / (len(groups) / 2) for factor, sign in signs.items()}
     if len(factors) == 2:
@@ -41,7 +43,8 @@ def effects(arms: pd.DataFrame, outcome: np.ndarray, seed: int = 0) -> dict[str,
         if name in signs:
             found[name] |= _lift(means, draws, signs[name] > 0)
     cells = [
-        {factor: int(sign[n] > 0) for factor, sign in signs.items()} | {"users": len(group), "mean": float(means[n]), "interval": _interval(draws[:, n])}
+        {factor: int(sign[n] > 0) for factor, sign in signs.items()}
+        | {"users": len(group), "mean": float(means[n]), "interval": _interval(draws[:, n])}
         for n, group in enumerate(groups)
     ]
     return {"cells": cells, "effects": found}

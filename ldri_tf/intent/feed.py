@@ -63,7 +63,9 @@ class Feed:
         rows = rows.drop_duplicates("item", keep="last").loc[lambda rows: rows["released"] <= self.time]
         if rows.empty:
             raise InputError(f"{rows.attrs['name']} has no episode that was released by the time of the feed.")
-        self.episodes = rows.sort_values(["channel", "released", "item"], ascending=[True, False, True], ignore_index=True)
+        self.episodes = rows.sort_values(
+            ["channel", "released", "item"], ascending=[True, False, True], ignore_index=True
+        )
         self.channel_of, self.channels = pd.factorize(self.episodes["channel"])
         self.starts = np.searchsorted(self.channel_of, np.arange(len(self.channels) + 1))
         follows = read_frame(subscriptions, {"user": "id", "channel": "id"}).drop(columns=ROW).drop_duplicates()
@@ -77,7 +79,9 @@ class Feed:
             from ldri_tf.training.retrieval import Retriever
 
             pairs = follows["user"][coded >= 0], coded[coded >= 0]
-            self.retriever = Retriever(*pairs, model, catalogue=range(len(self.channels)), size=32, epochs=20, seed=seed)
+            self.retriever = Retriever(
+                *pairs, model, catalogue=range(len(self.channels)), size=32, epochs=20, seed=seed
+            )
 
     def _pairs(self, rows: pd.DataFrame, column: str, known: pd.Index) -> pd.DataFrame:
         """Positions of users and of the column's values, in order of user."""
@@ -88,7 +92,9 @@ class Feed:
         """The feeds of a few users at a time."""
         for start in range(0, max(len(self.users), 1), _USERS_AT_ONCE):
             users = np.arange(start, min(start + _USERS_AT_ONCE, len(self.users)))
-            follows, played = (p[slice(*p["user"].searchsorted([start, start + _USERS_AT_ONCE]))] for p in (self.follows, self.played))
+            follows, played = (
+                p[slice(*p["user"].searchsorted([start, start + _USERS_AT_ONCE]))] for p in (self.follows, self.played)
+            )
             pool = self.size * (_POOL if self.ranker else 1)
             own = self._unplayed(follows, played, self.size).sort_values("released", ascending=False, kind="stable")
             new = self._unplayed(self._suggested(users[self.mixed[users] & (self.share > 0)], follows, pool), played, 1)
@@ -99,21 +105,31 @@ class Feed:
         """Unsubscribed channels, best first. `like` is 0 for the recommender's, and -1 for the chart's."""
         known = np.isin(users, follows["user"]) & (self.retriever is not None)
         top = self.chart[:count]
-        rows = [pd.DataFrame({"user": users[~known].repeat(len(top)), "channel": np.tile(top, (~known).sum()), "like": -1})]
+        rows = [
+            pd.DataFrame({"user": users[~known].repeat(len(top)), "channel": np.tile(top, (~known).sum()), "like": -1})
+        ]
         if self.retriever and known.any():
             found = self.retriever.recommend(self.users[users[known]], count)
-            rows.append(pd.DataFrame({"user": self.users.get_indexer(found["user"]), "channel": found["item"], "like": 0}))
+            rows.append(
+                pd.DataFrame({"user": self.users.get_indexer(found["user"]), "channel": found["item"], "like": 0})
+            )
         return pd.concat(rows, ignore_index=True)
 
     def _unplayed(self, pairs: pd.DataFrame, played: pd.DataFrame, count: int) -> pd.DataFrame:
         """For each user and channel, the newest `count` episodes that the user has not played."""
         keys = pairs["user"].to_numpy() * len(self.channels) + pairs["channel"].to_numpy()
-        plays = pd.Series(played["user"].to_numpy() * len(self.channels) + self.channel_of[played["item"]]).value_counts()
+        plays = pd.Series(
+            played["user"].to_numpy() * len(self.channels) + self.channel_of[played["item"]]
+        ).value_counts()
         channel = pairs["channel"].to_numpy()
         lengths = np.minimum(np.diff(self.starts)[channel], count + plays.reindex(keys, fill_value=0).to_numpy())
         item = np.arange(lengths.sum()) + np.repeat(self.starts[channel] - np.cumsum(lengths) + lengths, lengths)
-        rows = pairs.iloc[np.arange(len(pairs)).repeat(lengths)].assign(item=item, released=self.episodes["released"].to_numpy()[item])
-        heard = (rows["user"] * len(self.episodes) + rows["item"]).isin(played["user"] * len(self.episodes) + played["item"])
+        rows = pairs.iloc[np.arange(len(pairs)).repeat(lengths)].assign(
+            item=item, released=self.episodes["released"].to_numpy()[item]
+        )
+        heard = (rows["user"] * len(self.episodes) + rows["item"]).isin(
+            played["user"] * len(self.episodes) + played["item"]
+        )
         return rows[~heard].groupby(["user", "channel"]).head(count) if len(played) else rows
 
     def _by_score(self, entries: pd.DataFrame) -> pd.DataFrame:
@@ -122,14 +138,23 @@ class Feed:
         log = self.ranker.config.interactions
         request = {log.user: self.users[entries["user"]], log.item: self.episodes["item"].array[entries["item"]]}
         request |= dict.fromkeys(log.feature_columns, "") | {log.time: pd.Timestamp(self.time, unit="s", tz="UTC")}
-        request.setdefault(self.ranker.config.items.released, pd.to_datetime(entries["released"].to_numpy(), unit="s", utc=True))
+        request.setdefault(
+            self.ranker.config.items.released, pd.to_datetime(entries["released"].to_numpy(), unit="s", utc=True)
+        )
         return entries.iloc[np.argsort(-self.ranker.score(pd.DataFrame(request))["score"].to_numpy(), kind="stable")]
 
     def _mix(self, entries: pd.DataFrame) -> pd.DataFrame:
         """Deal the two lists in proportion. When one runs out, the other takes its places."""
         new = entries["like"] > -2
-        turn = (entries.groupby([entries["user"], new]).cumcount() + 1) / np.where(new, self.share, 1 - self.share).clip(1e-9)
-        return entries.iloc[np.lexsort([new, turn, entries["user"]])].groupby("user").head(self.size).reset_index(drop=True)
+        turn = (entries.groupby([entries["user"], new]).cumcount() + 1) / np.where(
+            new, self.share, 1 - self.share
+        ).clip(1e-9)
+        return (
+            entries.iloc[np.lexsort([new, turn, entries["user"]])]
+            .groupby("user")
+            .head(self.size)
+            .reset_index(drop=True)
+        )
 
     def _describe(self, entries: pd.DataFrame, follows: pd.DataFrame) -> pd.DataFrame:
         reason = pd.Series(np.where(entries["like"] == -2, "from a channel that you follow", "trending"), dtype=object)

@@ -33,9 +33,14 @@ def read_assignment(source: Any, factors: Sequence[str]) -> tuple[pd.DataFrame, 
     refuse_row(rows, rows["user"].duplicated(), "user", "is in two arms. Keep the row that the user was really given")
     levels = {}
     for factor in factors:
-        levels[factor] = sorted(rows[factor].unique(), key=lambda level: (level.lower() not in _CONTROLS, len(level) * level.isdigit(), level))
+        levels[factor] = sorted(
+            rows[factor].unique(),
+            key=lambda level: (level.lower() not in _CONTROLS, len(level) * level.isdigit(), level),
+        )
         if len(levels[factor]) > 2:
-            raise InputError(f"{rows.attrs['name']}, column {quote(factor)} has the arms {examples(levels[factor])}. Keep two.")
+            raise InputError(
+                f"{rows.attrs['name']}, column {quote(factor)} has the arms {examples(levels[factor])}. Keep two."
+            )
     controls = {factor: "0" if found == ["1"] else next(iter(found), "") for factor, found in levels.items()}
     arms = {factor: (rows[factor] != controls[factor]).to_numpy().astype(int) for factor in factors}
     return pd.DataFrame(arms, pd.Index(rows["user"])), levels

@@ -14,7 +14,9 @@ from ldri_tf.errors import InputError, examples, suggest
 from ldri_tf.intent.inputs import read_channels, read_users, treated
 
 
-def onboard(users: Any, channels: Any, *, size: int = 10, assignment: Any = None, baseline: bool = False) -> pd.DataFrame:
+def onboard(
+    users: Any, channels: Any, *, size: int = 10, assignment: Any = None, baseline: bool = False
+) -> pd.DataFrame:
     """For each user, `size` rows of `user`, `position`, `channel` and `reason`.
 
     The list takes the user's topics in turn, each time with its most popular unused channel, and fills up from the
@@ -32,7 +34,11 @@ def onboard(users: Any, channels: Any, *, size: int = 10, assignment: Any = None
         return list(islice(_in_turn({topic: places.get(topic.casefold(), []) for topic in topics}, len(chart)), size))
 
     informed = treated(people, "onboarding", assignment, baseline)
-    lists = [entry for topics, use in zip(people["topics"], informed, strict=True) for entry in entries(tuple(topics) if use else ())]
+    lists = [
+        entry
+        for topics, use in zip(people["topics"], informed, strict=True)
+        for entry in entries(tuple(topics) if use else ())
+    ]
     length = min(size, len(chart))
     return pd.DataFrame(
         {
@@ -60,6 +66,8 @@ def _in_turn(places: dict[str, list[int]], channels: int) -> Iterator[tuple[int,
 def _report_unknown(intended: set[str], known: set[str]) -> None:
     unknown = sorted(topic for topic in intended if topic.casefold() not in known)
     if unknown and len(unknown) == len(intended) > 1:
-        raise InputError(f"No channel has any of the users' topics: {examples(unknown)}. Channels have {examples(sorted(known))}.")
+        raise InputError(
+            f"No channel has any of the users' topics: {examples(unknown)}. Channels have {examples(sorted(known))}."
+        )
     if unknown:
         progress.say(f"intent: skipped topics that no channel has: {examples(unknown)}.{suggest(unknown[0], known)}")

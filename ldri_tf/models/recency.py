@@ -23,7 +23,9 @@ class RecencyPerceptron(keras.layers.Layer):
             # With the id, the perceptron memorises items where it should learn how content ages.
             fields = [field for field in fields if field.name != ITEM] or fields
         training = config.training
-        self.embeddings = FieldEmbeddings(fields, config.model.embedding_size, training.token_dropout, training.id_dropout)
+        self.embeddings = FieldEmbeddings(
+            fields, config.model.embedding_size, training.token_dropout, training.id_dropout
+        )
         self.first = keras.layers.Dense(64, "relu")
         self.dropout = Dropout(config.model.recency_dropout)
         self.second = keras.layers.Dense(outputs, "relu")
@@ -44,7 +46,9 @@ def interval_prior(schema: Schema) -> np.ndarray:
 def window_matrix(count: int, window: int) -> np.ndarray:
     """t @ this is t' of eq. 12: the mean of t_{a-N}, ..., t_{a+N}, with the ends repeated."""
     neighbours = np.clip(np.arange(count)[:, None] + np.arange(-window, window + 1), 0, count - 1)
-    return np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1).astype(np.float32) / (2 * window + 1)
+    return np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1).astype(np.float32) / (
+        2 * window + 1
+    )
 
 
 def knot_matrix(interval_rows: list[int], knots: int) -> np.ndarray:

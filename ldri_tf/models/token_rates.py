@@ -26,7 +26,9 @@ class TokenRates(keras.layers.Layer):
         self.starts = tuple(accumulate((field.size for field in self.fields), initial=0))
         first, last = (schema.intervals.day(time) for time in (schema.first_time, schema.last_time))
         self.days = np.unique(np.linspace(first + 1, last + 1, _SNAPSHOTS).round()).astype(np.int32)
-        self.buckets = self.add_weight("buckets", [(len(self.days) + 1) * self.starts[-1]], tf.uint8, "zeros", trainable=False)
+        self.buckets = self.add_weight(
+            "buckets", [(len(self.days) + 1) * self.starts[-1]], tf.uint8, "zeros", trainable=False
+        )
 
     def tokens(self, features: Features) -> tf.Tensor:
         """[B, T]: each row's tokens, and 0 for unknown ones and padding."""

@@ -55,7 +55,13 @@ def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.T
 def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
     for split, rows in split_rows(part, job, survey):
         time = rows[TIME].to_numpy()
-        shard = {"split": split, "shard": f"{split}-{part.name}", "rows": len(rows), "first": time.min(), "last": time.max()}
+        shard = {
+            "split": split,
+            "shard": f"{split}-{part.name}",
+            "rows": len(rows),
+            "first": time.min(),
+            "last": time.max(),
+        }
         yield _SHARDS, Tally(pa.Table.from_pylist([shard | {"positives": pc.sum(rows[LABEL]).as_py()}]), _by_shard)
         yield from tallies.tally_latest(rows, job.fields)
         if split == "train":
@@ -93,7 +99,9 @@ class _MergeTallies(beam.CombineFn):
 
 def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
     key, table = tally
-    uri = job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
+    uri = (
+        job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
+    )
     stored.save(uri, table)
     return key, uri
 
@@ -160,7 +168,11 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
         return stored.whole(tallied) if column is None else column.take(tallied.to_numpy() % len(column))
 
     settings = job.config.vocabulary
-    sample = None if field.kind == "categorical" else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
+    sample = (
+        None
+        if field.kind == "categorical"
+        else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
+    )
     if field.kind == "vectors":
         return field if field.size else vocabulary.fit_vector(field, sample), None
     if field.kind == "numeric":

@@ -108,7 +108,9 @@ def _survey(parts: list[Part], job: Job, table_counts: list[dict[str, int]]) -> 
     if rejects := [job.work_uri(f"{part.log}-{part.name}.rejects") for part in parts if part.rejects]:
         write_table(job.result.rejects_uri, (inert(stored.load(uri)) for uri in rejects))
     hours = {hour for part in parts if part.log == "log" for hour in part.local_hours}
-    return Survey(plan_split(job.config.split, hours, job.config.timezone), sum(map(Counter, table_counts), totals["log"]))
+    return Survey(
+        plan_split(job.config.split, hours, job.config.timezone), sum(map(Counter, table_counts), totals["log"])
+    )
 
 
 def load_part(part: Part, job: Job) -> pa.Table:

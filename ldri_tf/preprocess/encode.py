@@ -35,7 +35,9 @@ class WriteRecords(beam.PTransform):
 class _Encoder:
     def __init__(self, job: Job) -> None:
         self.store = job.result.features
-        self.tables = {side: stored.load(job.work_uri(f"{side}s-encoded.parquet")).combine_chunks() for side in job.tables}
+        self.tables = {
+            side: stored.load(job.work_uri(f"{side}s-encoded.parquet")).combine_chunks() for side in job.tables
+        }
 
     def __call__(self, rows: pa.Table) -> Encoded:
         schema = self.store.schema

@@ -42,7 +42,9 @@ def parse_flags(flags: Sequence[str]) -> PipelineOptions:
 
 
 @contextmanager
-def running(flags: Sequence[str], work: str, inputs: Sequence[str], extras: Sequence[str] = ()) -> Iterator[beam.Pipeline]:
+def running(
+    flags: Sequence[str], work: str, inputs: Sequence[str], extras: Sequence[str] = ()
+) -> Iterator[beam.Pipeline]:
     """A pipeline for the block to build. It runs, and is waited for, when the block ends.
 
     Args:

@@ -1,6 +1,5 @@
 """The `prepare` stage: check the inputs, and run the pipeline unless its result is current."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -19,6 +19,7 @@ _WORKER_NEEDS = (
     "pydantic",
     "PyYAML",
     "rich",
+    "scipy",
     "tzdata",
 )
 
@@ -26,7 +27,9 @@ _WORKER_NEEDS = (
 def build_worker_wheel(folder: str, extras: Sequence[str] = ()) -> str:
     """Write a wheel that leaves TensorFlow out, unless `extras` names it. Returns its path."""
     name, package = f"ldri_tf-{ldri_tf.__version__}", Path(ldri_tf.__file__).parent
-    installed = {distribution.name.lower().replace("_", "-"): distribution.version for distribution in metadata.distributions()}
+    installed = {
+        distribution.name.lower().replace("_", "-"): distribution.version for distribution in metadata.distributions()
+    }
     needs = [f"{need}=={installed[need.lower()]}" for need in (*_WORKER_NEEDS, *extras) if need.lower() in installed]
     about = ["Metadata-Version: 2.1", "Name: ldri-tf", f"Version: {ldri_tf.__version__}"]
     path = f"{folder}/{name}-py3-none-any.whl"

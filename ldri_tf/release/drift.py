@@ -36,7 +36,10 @@ def drift(store: FeatureStore, rows: pa.Table) -> dict[str, Any]:
     counted = {field.name: counts for field in fields if (counts := _counts(store, field, rows[field.name]))}
     return {
         "model_age_days": round((int(time.max()) - schema.last_time) / DAY, 2),
-        "label_rate": {"training": schema.train_positives / schema.train_rows, "now": float(rows[LABEL].to_numpy().mean())},
+        "label_rate": {
+            "training": schema.train_positives / schema.train_rows,
+            "now": float(rows[LABEL].to_numpy().mean()),
+        },
         "unknown_ids": {
             side: {when: float(c[0] / c.sum()) for when, c in zip(("training", "now"), counted[IDS[side]], strict=True)}
             for side in ENTITIES

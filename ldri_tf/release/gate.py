@@ -49,7 +49,14 @@ def judge(run: RunFolder, export: str, live: Version | None, settings: Gate, giv
     }
 
 
-def _checks(rows: pa.Table | None, store: FeatureStore, export: str, live: Version | None, settings: Gate, figures: dict[str, Any]) -> Iterator[Check]:
+def _checks(
+    rows: pa.Table | None,
+    store: FeatureStore,
+    export: str,
+    live: Version | None,
+    settings: Gate,
+    figures: dict[str, Any],
+) -> Iterator[Check]:
     """Notes the candidate's own GAUC in `figures`."""
     advice = "Give the run test days (`split.test_days: 1`), or pass later labelled rows with --rows FILE."
     if rows is None:
@@ -65,11 +72,17 @@ def _checks(rows: pa.Table | None, store: FeatureStore, export: str, live: Versi
     users = per_group(table, "candidate", [])
     figures.update(average(users))
     if users["gauc"].count() < _FEWEST_USERS:
-        yield Check("rows", False, f"Only {users['gauc'].count()} users have both labels, and {_FEWEST_USERS} must. {advice}")
+        yield Check(
+            "rows", False, f"Only {users['gauc'].count()} users have both labels, and {_FEWEST_USERS} must. {advice}"
+        )
     elif live is None:
         yield from _against_trivial(TrivialRankers(store)(table), users, settings)
     elif len(scores) == 1:
-        yield Check("live model", False, f"Version {live.number} cannot score these rows: {failure}. Roll it back, or push to a new base path.")
+        yield Check(
+            "live model",
+            False,
+            f"Version {live.number} cannot score these rows: {failure}. Roll it back, or push to a new base path.",
+        )
     else:
         live_users = per_group(table, "live", [])
         yield _no_worse("against live", users, live_users, settings.tolerance)
@@ -117,7 +130,10 @@ def _labels_are_sound(
     """A model trained on corrupted labels wins on its own test rows, so the labels themselves are checked."""
     trained, schema = live.record["data"]["train"], store.schema
     before = trained["positives"] / trained["rows"]
-    rates = {"the gate's rows": rows[LABEL].to_numpy().mean(), "the candidate's training": schema.train_positives / schema.train_rows}
+    rates = {
+        "the gate's rows": rows[LABEL].to_numpy().mean(),
+        "the candidate's training": schema.train_positives / schema.train_rows,
+    }
     factors = [rate / (1 - rate) / (before / (1 - before)) for rate in rates.values()]
     passed = all(1 / settings.max_label_drift <= factor <= settings.max_label_drift for factor in factors)
     now = ", ".join(f"{rate:.3f} in {where}" for where, rate in rates.items())
@@ -128,4 +144,6 @@ def _labels_are_sound(
         passed = found["high"] - 0.5 >= (1 - settings.max_collapse) * (usual - 0.5)
         figure = with_interval(found["mean"], found["low"], found["high"])
         advice = "" if passed else " The labels are likely corrupt."
-        yield Check("live model holds", bool(passed), f"Its GAUC was {usual:.4f}, and is {figure} on these rows.{advice}")
+        yield Check(
+            "live model holds", bool(passed), f"Its GAUC was {usual:.4f}, and is {figure} on these rows.{advice}"
+        )

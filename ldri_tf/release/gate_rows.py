@@ -31,7 +31,10 @@ def unseen_rows(run: RunFolder, records: Sequence[dict[str, Any]], given: Sequen
     shares = records[0]["config"]["split"].get("random")
     # Test rows of a random split are chosen by their hash, so they are test rows in every run that splits alike.
     dated = [r for r in records if given or not shares or r["config"]["split"].get("random") != shares]
-    seen_until = max((split["last_time"] for r in dated for name, split in r["data"].items() if name in ("train", "validation")), default=0)
+    seen_until = max(
+        (split["last_time"] for r in dated for name, split in r["data"].items() if name in ("train", "validation")),
+        default=0,
+    )
     kept, limit = [], np.uint64(2**64 - 1)
     for part in _given_rows(joiner, given) if given else _test_rows(joiner, run, trained):
         kept.append(part.filter((part[TIME].to_numpy() > seen_until) & (hash_text(part[USER]) <= limit)))
@@ -64,6 +67,10 @@ def probe(rows: pa.Table, exports: Sequence[str]) -> tuple[list[np.ndarray], str
         stored.save(f"{folder}/rows.parquet", rows)
         command = [sys.executable, "-P", "-m", "ldri_tf.release.probe", folder, *exports]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        scores = [stored.load(uri)["score"].to_numpy() for n in range(len(exports)) if files.is_file(uri := f"{folder}/{n}.parquet")]
+        scores = [
+            stored.load(uri)["score"].to_numpy()
+            for n in range(len(exports))
+            if files.is_file(uri := f"{folder}/{n}.parquet")
+        ]
     last_line = done.stderr.strip().rpartition("\n")[2][:300]
     return scores, f"{last_line} (exit status {done.returncode})"

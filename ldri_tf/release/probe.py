@@ -24,7 +24,10 @@ def main(folder: str, *exports: str) -> None:
             sys.exit("it has no warm-up requests")
         specs = servable.specs(DEFAULT)
         step = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // max(1, *(spec.shape[-1] for spec in specs.values())))
-        parts = [servable.predict(DEFAULT, to_arrays(rows[at : at + step], specs), ["score"]) for at in range(0, len(rows), step)]
+        parts = [
+            servable.predict(DEFAULT, to_arrays(rows[at : at + step], specs), ["score"])
+            for at in range(0, len(rows), step)
+        ]
         stored.save(f"{folder}/{n}.parquet", pa.table({"score": np.concatenate([part["score"] for part in parts])}))
 
 

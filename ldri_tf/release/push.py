@@ -23,7 +23,13 @@ class _Settings(Section):
 
 
 def push(
-    output: Folder, base: Folder, *, rows: Sequence[Any] = (), canary: bool = False, keep: int = 10, overrides: Overrides = ()
+    output: Folder,
+    base: Folder,
+    *,
+    rows: Sequence[Any] = (),
+    canary: bool = False,
+    keep: int = 10,
+    overrides: Overrides = (),
 ) -> dict[str, Any]:
     """Gate a run's export against the stable version under `base`, and publish it. Returns the verdict.
 
@@ -75,7 +81,11 @@ def check_base(base: Folder, output: Folder) -> str:
 
 
 def _gate_of(run: RunFolder) -> dict[str, Any]:
-    stored = yaml.safe_load(files.read_bytes(run.config_uri)) if files.is_file(run.config_uri) else run.require(Trained).config
+    stored = (
+        yaml.safe_load(files.read_bytes(run.config_uri))
+        if files.is_file(run.config_uri)
+        else run.require(Trained).config
+    )
     return validate(Config, stored, run.config_uri).gate.model_dump()
 
 
@@ -87,7 +97,9 @@ def rollback(base: Folder, to: int | None = None) -> dict[str, Any]:
     shelf = _filled_shelf(base)
     withdrawn = shelf.withdrawn | {shelf.versions[-1].model}
     if to is None:
-        earlier = [version for version in shelf.versions if version.model not in withdrawn and not version.note.get("canary")]
+        earlier = [
+            version for version in shelf.versions if version.model not in withdrawn and not version.note.get("canary")
+        ]
     else:
         earlier = [version for version in shelf.versions if version.number == to]
     if not earlier:

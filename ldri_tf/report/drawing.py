@@ -53,7 +53,16 @@ def legend(axis: Axes, title: str | None = None) -> None:
     """Users' values are shown as they are: never as mathematics, and a leading underscore hides nothing."""
     handles, names = axis.get_legend_handles_labels()
     shown = ["".join(c if c.isprintable() else " " for c in name.strip()[:22]) or "(empty)" for name in names]
-    box = axis.legend(handles, [" "] * len(shown), title=title and title[:22], loc="upper left", bbox_to_anchor=(1.02, 1.08), frameon=False, fontsize=9, labelspacing=0.35)
+    box = axis.legend(
+        handles,
+        [" "] * len(shown),
+        title=title and title[:22],
+        loc="upper left",
+        bbox_to_anchor=(1.02, 1.08),
+        frameon=False,
+        fontsize=9,
+        labelspacing=0.35,
+    )
     box.get_title().set_parse_math(False)
     for text, name in zip(box.get_texts(), shown, strict=True):
         text.set(text=name, parse_math=False)

@@ -22,9 +22,15 @@ def exposure_and_feedback(curves: pd.DataFrame, topic: str | None = None, unit: 
     """The paper's figure 1: what the training log showed at each age, and how it was received."""
     feature = topic_feature(curves, topic)
     figure, axes = panels(2)
-    for topics, style in (commonest(curves, feature, 6), {"lw": 1.1}), (commonest(curves, ALL, 1), {"lw": 2.5, "c": "k"}):
+    for topics, style in (
+        (commonest(curves, feature, 6), {"lw": 1.1}),
+        (commonest(curves, ALL, 1), {"lw": 2.5, "c": "k"}),
+    ):
         shown = {name: (c["interval"], c["rows"] / c["rows"].sum()) for name, c in topics.items()}
-        liked = {name: (c["interval"], c["positives"] / c["rows"].where(c["rows"] >= _ENOUGH_ROWS)) for name, c in topics.items()}
+        liked = {
+            name: (c["interval"], c["positives"] / c["rows"].where(c["rows"] >= _ENOUGH_ROWS))
+            for name, c in topics.items()
+        }
         lines(axes[0], shown, "Exposure: share of training rows", f"age in {unit}s", **style)
         lines(axes[1], liked, "Feedback: positive rate", f"age in {unit}s", **style)
     for axis in axes:
@@ -55,7 +61,13 @@ def by_slice(intervals: Slices, cold: Slices, metric: str, ages: Sequence[str], 
     figure, (left, right) = panels(2)
     for n, (name, slices) in enumerate(intervals.items()):
         enough = {int(a): found[metric] for a, found in slices.items() if found["rows"] >= _ENOUGH_ROWS}
-        lines(left, {name: (list(enough), list(enough.values()))}, f"{metric} by release interval", f"age in {unit}s", marker=".")
+        lines(
+            left,
+            {name: (list(enough), list(enough.values()))},
+            f"{metric} by release interval",
+            f"age in {unit}s",
+            marker=".",
+        )
         heights = np.array([cold[name].get(kind, {}).get(metric) for kind in ("warm", "cold")], float)
         width = 0.8 / len(intervals)
         bars = right.bar(np.arange(2) - 0.4 + width * (n + 0.5), heights, width, label=name)
@@ -84,7 +96,10 @@ def age_mix(mix: Mapping[str, Sequence[float]], ages: Sequence[str], unit: str, 
 def training(history: Sequence[Mapping[str, Any]], best_epoch: int) -> Picture:
     frame = pd.DataFrame(history)
     figure, (left, right) = panels(2, 2.8)
-    for axis, names, title in (left, ["validation_gauc"], "Validation GAUC"), (right, ["loss", "validation_log_loss"], "Loss"):
+    for axis, names, title in (
+        (left, ["validation_gauc"], "Validation GAUC"),
+        (right, ["loss", "validation_log_loss"], "Loss"),
+    ):
         series = {name.replace("_", " "): (frame["epoch"], frame[name]) for name in names if name in frame}
         lines(axis, series, title, "epoch", marker=".")
         axis.axvline(best_epoch, c="gray", ls=":", label="kept")

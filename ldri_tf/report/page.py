@@ -72,7 +72,10 @@ def _run_sections(config: Config, curves: pd.DataFrame, summary: Mapping[str, An
             "before adjustment. gauc_within_context compares only rows with the same categorical context."
         )
         ranked = [name for name in names if "@" in name]
-        both = [tables.metric_table(summary, [name for name in names if name not in ranked]), tables.metric_table(summary, ranked)]
+        both = [
+            tables.metric_table(summary, [name for name in names if name not in ranked]),
+            tables.metric_table(summary, ranked),
+        ]
         sections.append(Section("Metrics", text, tables=both))
     sections += data_sections(config, curves)
     if split := tables.best_split(summary):
@@ -84,14 +87,25 @@ def _run_sections(config: Config, curves: pd.DataFrame, summary: Mapping[str, An
                 figures.by_slice(slices["interval"], slices["cold"], f"ndcg@{k}", ages, unit),
                 [tables.nested_table("score", slices["cold"]["score"])],
             ),
-            Section(f"The ages in the top {k}", f"On the {split} rows.", figures.age_mix(slices["top_k_ages"], ages, unit, k)),
+            Section(
+                f"The ages in the top {k}",
+                f"On the {split} rows.",
+                figures.age_mix(slices["top_k_ages"], ages, unit, k),
+            ),
         ]
-    sections += [_snips_section(split, summary[split]) for split in held_out if summary[split].get("estimators", {}).get("score")][-1:]
+    sections += [
+        _snips_section(split, summary[split]) for split in held_out if summary[split].get("estimators", {}).get("score")
+    ][-1:]
     data, training = summary["data"], summary["training"]
     return [
         *sections,
         Section("Training", f"Epoch {training['best_epoch']} was kept.", figures.training(**training)),
-        Section("Data", f"Times are in {config.timezone}.", None, [tables.split_table(data["splits"], config.timezone), tables.count_table(data["counts"])]),
+        Section(
+            "Data",
+            f"Times are in {config.timezone}.",
+            None,
+            [tables.split_table(data["splits"], config.timezone), tables.count_table(data["counts"])],
+        ),
     ]
 
 
@@ -104,4 +118,9 @@ def _snips_section(split: str, metrics: Mapping[str, Any]) -> Section:
         f"On the {split} rows, with 95% intervals. SNIPS weighs each positive by how unlikely it was to be shown. "
         f"Ranks are among logged rows, and that bias stays. {tables.weights_sentence(found['score'])}"
     )
-    return Section("Correcting for exposure", text, None, [*shown, tables.nested_table("SNIPS of score, with", found["score"]["sensitivity"])])
+    return Section(
+        "Correcting for exposure",
+        text,
+        None,
+        [*shown, tables.nested_table("SNIPS of score, with", found["score"]["sensitivity"])],
+    )

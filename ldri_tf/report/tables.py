@@ -66,13 +66,20 @@ def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str
 def estimator_table(found: Mapping[str, Any], corner: str = "") -> Rows:
     """The output of `estimators.estimates`: a column for each estimator."""
     spans = found["intervals"]
-    rows = [[metric, *(with_interval(found[name][metric], *spans[name][metric]) for name in spans)] for metric in spans["aoa"]]
+    rows = [
+        [metric, *(with_interval(found[name][metric], *spans[name][metric]) for name in spans)]
+        for metric in spans["aoa"]
+    ]
     return [[corner, *map(str.upper, spans)], *rows]
 
 
 def weights_sentence(found: Mapping[str, Any]) -> str:
     weights = found["weights"]
-    sources = {"column": "the given column", "interval": "exposure per live item at each age", "popularity": "popularity"}
+    sources = {
+        "column": "the given column",
+        "interval": "exposure per live item at each age",
+        "popularity": "popularity",
+    }
     source = sources.get(weights["propensity"], "popularity and exposure at each age")
     gamma = "" if weights["gamma"] is None else f" (gamma {weights['gamma']:.2f})"
     return (
@@ -96,7 +103,13 @@ def moment(seconds: int, timezone: str) -> str:
 
 def split_table(splits: Mapping[str, Mapping[str, int]], timezone: str) -> Rows:
     rows = [
-        [name, cell(s["rows"]), cell(s["positives"] / s["rows"]), moment(s["first_time"], timezone), moment(s["last_time"], timezone)]
+        [
+            name,
+            cell(s["rows"]),
+            cell(s["positives"] / s["rows"]),
+            moment(s["first_time"], timezone),
+            moment(s["last_time"], timezone),
+        ]
         for name, s in splits.items()
     ]
     return [["Split", "rows", "positive rate", "from", "to"], *rows]

@@ -29,7 +29,9 @@ class _Handler(ModelHandler):
     def load_model(self) -> Model:
         return Model(self.folder)
 
-    def run_inference(self, batch: Sequence[tuple[str, Block]], model: Model, inference_args: Any = None) -> Iterable[Any]:
+    def run_inference(
+        self, batch: Sequence[tuple[str, Block]], model: Model, inference_args: Any = None
+    ) -> Iterable[Any]:
         return [(name, model.with_scores(block, self.columns)) for name, block in batch]
 
     def batch_elements_kwargs(self) -> dict[str, int]:

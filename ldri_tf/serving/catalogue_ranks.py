@@ -43,6 +43,10 @@ def rank_positives(method: Method, store: FeatureStore, prepared: Prepared, spli
 
     ranks = catalogue_ranks(lambda some: np.stack([score(row) for row in some]), np.arange(len(rows)), place, len(ids))
     interval = rows[INTERVAL].to_numpy()
-    columns = {"user": rows[USER], "item": rows[ITEM], "release_interval": pa.array(interval, mask=interval == intervals.count)}
+    columns = {
+        "user": rows[USER],
+        "item": rows[ITEM],
+        "release_interval": pa.array(interval, mask=interval == intervals.count),
+    }
     columns |= {"propensity": rows[PROPENSITY]} if PROPENSITY in rows.column_names else {}
     return describe_positives(pa.table(columns), np.arange(len(rows)), ranks)

@@ -4,13 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.config import Config, Reading
+from ldri_tf.config import Config
 from ldri_tf.data import cells, stored
 from ldri_tf.data.catalogue import blank_rows, open_live_items
 from ldri_tf.data.encoding import Encoded, FeatureStore, to_batch
 from ldri_tf.data.intervals import DAY
 from ldri_tf.data.schema import IDS, ITEM, RELEASED
-from ldri_tf.data.tables import Table
 from ldri_tf.errors import InputError
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms

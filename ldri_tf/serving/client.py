@@ -109,11 +109,15 @@ class Client:
             return block.text(name)
         if len(spec.shape) == 2:
             return cells.vectors(block, name)
-        values, fault = times(block, name, self.timezone or "UTC") if spec.dtype == "int64" else cells.numbers(block, name)
+        values, fault = (
+            times(block, name, self.timezone or "UTC") if spec.dtype == "int64" else cells.numbers(block, name)
+        )
         block.refuse(fault)
         if spec.dtype == "int64" and self.timezone is None:
             local = values != times(block, name, "Asia/Tokyo")[0]
-            block.refuse(fault._replace(rows=local, problem="has no time zone", remedy="Pass the model's `timezone` to Client"))
+            block.refuse(
+                fault._replace(rows=local, problem="has no time zone", remedy="Pass the model's `timezone` to Client")
+            )
         return values
 
     def _predict(self, signature: str, inputs: Arrays) -> Arrays:
@@ -146,4 +150,6 @@ class Client:
 
 
 def _joined(parts: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([np.zeros(0, np.float32), *(part[name].ravel() for part in parts)]) for name in OUTPUTS}
+    return {
+        name: np.concatenate([np.zeros(0, np.float32), *(part[name].ravel() for part in parts)]) for name in OUTPUTS
+    }

@@ -29,7 +29,9 @@ def write_export(folder: str, trained: Trained, config: Config, record: dict[str
     items = live_catalogue(store, config, last_time)
     signatures = Signatures(load_method(trained), store, items)
     aliases = _aliases([name for specs in signatures.specs.values() for name in specs])
-    traced = {name: _trace(function, signatures.specs[name], aliases) for name, function in signatures.functions.items()}
+    traced = {
+        name: _trace(function, signatures.specs[name], aliases) for name, function in signatures.functions.items()
+    }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(signatures.state, folder, traced, options)
     _restore_names(f"{folder}/{versions.GRAPH}", aliases)
@@ -40,7 +42,10 @@ def write_export(folder: str, trained: Trained, config: Config, record: dict[str
     records.write_records(f"{folder}/{versions.WARM_UP}", warm_up)
     extra = f"{folder}/{versions.EXTRA}"
     for signature, file in {DEFAULT: "example_request.json", RANK: "example_rank_request.json"}.items():
-        row = {name: (values[0, :5] if name == CANDIDATES else values[:1][0]) for name, values in requests[signature].items()}
+        row = {
+            name: (values[0, :5] if name == CANDIDATES else values[:1][0])
+            for name, values in requests[signature].items()
+        }
         body = {"signature_name": signature, "instances": [{name: np.array(v).tolist() for name, v in row.items()}]}
         files.write_text(f"{extra}/{file}", pydantic_core.to_json(body, indent=2).decode() + "\n")
     store.copy_to(f"{extra}/features", catalogues=False)

@@ -55,7 +55,9 @@ class _Services(prediction_service_pb2_grpc.PredictionServiceServicer, model_ser
         number, servable = self.repository.find(*_wanted(request))
         signature = request.model_spec.signature_name or DEFAULT
         # Before any tensor is built: a few bytes can declare a shape of any size.
-        servable.check(signature, {name: [dim.size for dim in t.tensor_shape.dim] for name, t in request.inputs.items()})
+        servable.check(
+            signature, {name: [dim.size for dim in t.tensor_shape.dim] for name, t in request.inputs.items()}
+        )
         for name, spec in servable.specs(signature).items():
             if request.inputs[name].dtype != tf.as_dtype(spec.dtype).as_datatype_enum:
                 raise invalid(f"Input {name} must be of type {spec.dtype}.")

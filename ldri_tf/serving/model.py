@@ -95,7 +95,9 @@ class Model:
         schema, columns = self._store.schema, self.joiner.read(block)
         if not len(block):
             return ADDED.empty_table()
-        encoded = {f.name: columns[f.name].expand(self._store.encode_values(f, columns[f.name].values)) for f in schema.fields}
+        encoded = {
+            f.name: columns[f.name].expand(self._store.encode_values(f, columns[f.name].values)) for f in schema.fields
+        }
         time, released = (columns[name].expand().to_numpy() for name in (TIME, RELEASED))
         interval = schema.intervals.of(time, released).astype(np.int32)
         encoded |= {INTERVAL: pa.array(interval), LABEL: pa.array(interval * 0)}
@@ -119,7 +121,9 @@ def column_names(table: Table) -> list[str]:
     """Every column of any of the table's files, as the first of them spells it."""
     first, *others = (table.open(source).columns for source in table.sources)
     known = set(map(plain_name, first))
-    return first + list({plain_name(c): c for columns in others for c in columns if plain_name(c) not in known}.values())
+    return first + list(
+        {plain_name(c): c for columns in others for c in columns if plain_name(c) not in known}.values()
+    )
 
 
 def empty_result(columns: list[str]) -> pa.Table:

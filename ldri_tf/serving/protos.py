@@ -4,7 +4,13 @@ from typing import Any
 
 import numpy as np
 from google.protobuf import json_format
-from tensorflow_serving.apis import get_model_metadata_pb2, get_model_status_pb2, model_service_pb2_grpc, predict_pb2, prediction_service_pb2_grpc
+from tensorflow_serving.apis import (
+    get_model_metadata_pb2,
+    get_model_status_pb2,
+    model_service_pb2_grpc,
+    predict_pb2,
+    prediction_service_pb2_grpc,
+)
 
 from ldri_tf.legacy_keras import tf
 from ldri_tf.serving.tensors import MODEL_NAME, Arrays
@@ -38,4 +44,6 @@ def predict_request(signature: str, inputs: Arrays, spec: dict[str, Any] | None 
 
 
 def as_json(message: Any) -> dict[str, Any]:
-    return json_format.MessageToDict(message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True)
+    return json_format.MessageToDict(
+        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
+    )

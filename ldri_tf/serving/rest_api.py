@@ -83,7 +83,9 @@ def _predict(servable: Servable, body: bytes) -> dict[str, Any]:
     single = next(iter(outputs.values())) if len(outputs) == 1 else None
     if "inputs" in request:
         return {"outputs": outputs if single is None else single}
-    return {"predictions": single or [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]}
+    return {
+        "predictions": single or [dict(zip(outputs, row, strict=True)) for row in zip(*outputs.values(), strict=True)]
+    }
 
 
 def _columns(instances: Any, specs: dict[str, Spec]) -> dict[str, list[Any]]:
@@ -94,7 +96,9 @@ def _columns(instances: Any, specs: dict[str, Spec]) -> dict[str, list[Any]]:
             raise invalid(f"Instance {number} is not an object of named inputs.")
         if instance.keys() != specs.keys():
             missing, unknown = sorted(specs.keys() - instance), sorted(instance.keys() - specs)
-            raise invalid(f"Instance {number} does not match the signature. Missing: {missing}. Unknown: {str(unknown)[:500]}.")
+            raise invalid(
+                f"Instance {number} does not match the signature. Missing: {missing}. Unknown: {str(unknown)[:500]}."
+            )
     return {name: [instance[name] for instance in instances] for name in specs}
 
 

@@ -59,7 +59,9 @@ class Servable:
                 raise invalid(f"Input {name} has shape {list(shape)}, and must have {list(specs[name].shape)}.")
             scores = math.prod(max(size, 1) for size, fixed in zip(shape, specs[name].shape, strict=True) if fixed < 0)
             if scores > MAX_SCORES or math.prod(shape) > MAX_VALUES:
-                raise invalid(f"Input {name} is over the limit of {MAX_SCORES} scores or {MAX_VALUES} values. Split it.")
+                raise invalid(
+                    f"Input {name} is over the limit of {MAX_SCORES} scores or {MAX_VALUES} values. Split it."
+                )
 
     def predict(self, signature: str, inputs: Arrays, wanted: list[str] | None = None) -> Arrays:
         self.check(signature, {name: values.shape for name, values in inputs.items()})
@@ -68,7 +70,9 @@ class Servable:
             raise invalid(f"output_filter must name distinct outputs among {sorted(definition.outputs)}.")
         feeds = {definition.inputs[name].name: values for name, values in inputs.items()}
         try:
-            return self.session.run({name: definition.outputs[name].name for name in wanted or definition.outputs}, feeds)
+            return self.session.run(
+                {name: definition.outputs[name].name for name in wanted or definition.outputs}, feeds
+            )
         except (tf.errors.InvalidArgumentError, ValueError) as error:
             found = re.search(r"assertion failed: \[(.*?)\]", str(error))
             raise invalid(found[1] if found else str(error)[:500]) from None

@@ -47,12 +47,14 @@ class Signatures:
         rows = state.items.index.find_many(tf.reshape(inputs[CANDIDATES], [-1]))
         terms = state.items.terms(rows)
         for name, term in add_terms(shares).items():
-            wide = tf.concat([shape, tf.constant(term.shape[1:], tf.int32)], axis=0)
+            wide = tf.concat([shape, tf.constant(term.shape.as_list()[1:], tf.int32)], axis=0)
             term = tf.expand_dims(term, 1)
             joined = tf.reshape(terms[name], wide) + term if name in terms else tf.broadcast_to(term, wide)
             terms[name] = tf.reshape(joined, [-1, *term.shape[2:]])
         released = tf.reshape(tf.gather(state.items.released, rows), shape)
-        scores = self.method.score_terms(terms, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), released))
+        scores = self.method.score_terms(
+            terms, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), released)
+        )
         return {name: tf.reshape(score, shape) for name, score in scores.items()}
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ldri_tf import __version__, progress
-from ldri_tf.config import Config, Reading
+from ldri_tf.config import Config
 from ldri_tf.data import files
-from ldri_tf.data.run_folder import FORMAT, RunFolder, Scored, Trained, fingerprint
 from ldri_tf.data.catalogue import open_live_items
+from ldri_tf.data.run_folder import FORMAT, RunFolder, Scored, Trained, fingerprint
 from ldri_tf.serving import versions
 
 

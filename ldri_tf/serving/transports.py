@@ -36,7 +36,9 @@ class Rest:
             advice = "Is the server running, and is this its REST port?"
             raise ServingError(f"{url} cannot be reached ({type(error).__name__}). {advice}", True) from None
         if not reply.ok:
-            raise ServingError(f"{url} answered {reply.status_code}: {reply.text[:600]}", reply.status_code in (502, 503))
+            raise ServingError(
+                f"{url} answered {reply.status_code}: {reply.text[:600]}", reply.status_code in (502, 503)
+            )
         try:
             return pydantic_core.from_json(reply.content)
         except ValueError:
@@ -71,7 +73,9 @@ class Grpc:
         scheme, _, target = address.partition("://")
         secure = scheme == "grpcs"
         self.channel = (
-            grpc.secure_channel(target, grpc.ssl_channel_credentials(), options) if secure else grpc.insecure_channel(target, options)
+            grpc.secure_channel(target, grpc.ssl_channel_credentials(), options)
+            if secure
+            else grpc.insecure_channel(target, options)
         )
         self.prediction = protos.PredictionStub(self.channel)
 
@@ -84,7 +88,9 @@ class Grpc:
                 "UNAVAILABLE": " Is the server running, and is this its gRPC port?",
                 "DEADLINE_EXCEEDED": " It did not answer before the deadline. Raise `timeout`.",
             }.get(code, "")
-            raise ServingError(f"{self.address} answered {code}: {error.details()}.{advice}", code == "UNAVAILABLE") from None
+            raise ServingError(
+                f"{self.address} answered {code}: {error.details()}.{advice}", code == "UNAVAILABLE"
+            ) from None
 
     def predict(self, signature: str, inputs: Arrays, timeout: float) -> Arrays:
         request = self.protos.predict_request(signature, inputs, self.spec)

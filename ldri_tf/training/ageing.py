@@ -40,7 +40,9 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
         totals = seen[name].reshape(2, -1, count + 1)[:, :, :count].astype(np.int64)
         for code, topic in enumerate(names[name], 1):
             if (members := (topics == code).any(axis=1)).any():
-                means = {key: np.interp(range(count), asked, curve[members].mean(axis=0)) for key, curve in curves.items()}
+                means = {
+                    key: np.interp(range(count), asked, curve[members].mean(axis=0)) for key, curve in curves.items()
+                }
                 known = {"feature": name, "topic": topic, "interval": range(count), "age": schema.intervals.labels()}
                 frames.append(pd.DataFrame(known | {"rows": totals[0, code], "positives": totals[1, code]} | means))
     return pd.concat(frames, ignore_index=True)

@@ -16,10 +16,10 @@ from ldri_tf.models.methods.base import Method
 from ldri_tf.models.storage import save_checkpoint
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.inputs import Records, open_records
-from ldri_tf.training.resume import Checkpoints, History
-from ldri_tf.training.warm_start import warm_start
 from ldri_tf.training.optimizer import Stepper
+from ldri_tf.training.resume import Checkpoints, History
 from ldri_tf.training.scoring import Scorer, scored_split, traced_score
+from ldri_tf.training.warm_start import warm_start
 
 # Below this many rows, compiling takes longer than it saves.
 _XLA_FROM_ROWS = 20_000

@@ -39,7 +39,9 @@ class TableOptimizer(tf.Module):
         self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))
         step = self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))[..., None]
         precision = self._precision(rows)
-        self.table.scatter_add(tf.IndexedSlices((gradient + precision * values) * (-step / (1 + step * precision)), rows))
+        self.table.scatter_add(
+            tf.IndexedSlices((gradient + precision * values) * (-step / (1 + step * precision)), rows)
+        )
 
     def _precision(self, rows: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.decay, rows)[..., None] * self.column_weights
@@ -87,7 +89,9 @@ class Stepper(tf.Module):
             loss, dense, reads = self._gradients(batch)
         else:
             sliced = {name: tf.reshape(column, [slices, -1, *column.shape[1:]]) for name, column in batch.items()}
-            traced = tf.function(self._gradients, autograph=False).get_concrete_function({n: c[0] for n, c in sliced.items()})
+            traced = tf.function(self._gradients, autograph=False).get_concrete_function(
+                {n: c[0] for n, c in sliced.items()}
+            )
             specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
             loss, dense, reads = tf.map_fn(traced, sliced, fn_output_signature=specs, parallel_iterations=1)
             loss, dense = tf.nest.map_structure(lambda stacked: tf.reduce_mean(stacked, axis=0), (loss, dense))
@@ -98,7 +102,9 @@ class Stepper(tf.Module):
                     table.apply(*read)
             elif own:
                 sums = [
-                    tf.math.unsorted_segment_sum(gradient + table.penalty_gradient(rows, values), rows, table.table.shape[0])
+                    tf.math.unsorted_segment_sum(
+                        gradient + table.penalty_gradient(rows, values), rows, table.table.shape[0]
+                    )
                     for rows, values, gradient in own
                 ]
                 updates.append((tf.add_n(sums) / self.batch_size, table.table))

@@ -38,7 +38,10 @@ class Retriever:
             raise InputError(f"There is no recommender {quote(model)}. Use one of {', '.join(RECOMMENDERS)}.")
         if len(users) != len(items) or not len(users):
             raise InputError("A recommender needs one user for each item, and at least one such pair.")
-        self.users, self.items = pd.Index(pd.unique(pd.Series(users))), pd.Index([*catalogue, *pd.Series(items).unique()]).unique()
+        self.users, self.items = (
+            pd.Index(pd.unique(pd.Series(users))),
+            pd.Index([*catalogue, *pd.Series(items).unique()]).unique(),
+        )
         self._pairs = np.unique(self.users.get_indexer(users) * len(self.items) + self.items.get_indexer(items))
         self._rng = np.random.default_rng(seed)
         keras.utils.set_random_seed(seed)
@@ -86,7 +89,9 @@ class Retriever:
 
     def scores(self, users: Sequence[Any]) -> np.ndarray:
         """[users, self.items], in the order of the affinities. An unknown user is the average one."""
-        return tf.matmul(self._queries(self.users.get_indexer(users)), self.model.candidates(), transpose_b=True).numpy()
+        return tf.matmul(
+            self._queries(self.users.get_indexer(users)), self.model.candidates(), transpose_b=True
+        ).numpy()
 
     def _queries(self, codes: np.ndarray) -> tf.Tensor:
         queries = self.model.queries(codes.clip(0))
@@ -106,7 +111,11 @@ class Retriever:
             scores, items = (tensor.numpy() for tensor in found)
             fresh = ~self._touched(codes[:, None], items)
             rows, places = np.nonzero(fresh & (np.cumsum(fresh, axis=1) <= k))
-            columns = {"user": asked[start + rows], "item": self.items[items[rows, places]], "score": scores[rows, places]}
+            columns = {
+                "user": asked[start + rows],
+                "item": self.items[items[rows, places]],
+                "score": scores[rows, places],
+            }
             frames.append(pd.DataFrame(columns))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["user", "item", "score"])
 

@@ -9,7 +9,15 @@ from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
 from ldri_tf.models.methods.base import Method, Scores, add_terms
-from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, nearest_supported, pick, window_matrix, with_average
+from ldri_tf.models.recency import (
+    RecencyPerceptron,
+    at_interval,
+    interval_prior,
+    nearest_supported,
+    pick,
+    window_matrix,
+    with_average,
+)
 
 
 class Ldri(Method):

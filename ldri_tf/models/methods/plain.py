@@ -24,4 +24,9 @@ class Plain(Method):
 
     def score_terms(self, terms: Terms, moment: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        return {"score": matching, "score_iter": matching, "matching": matching, "recency": 0.5 * tf.ones_like(matching)}
+        return {
+            "score": matching,
+            "score_iter": matching,
+            "matching": matching,
+            "recency": 0.5 * tf.ones_like(matching),
+        }

@@ -1,0 +1,50 @@
+"""Which audio files there are, and which item each belongs to."""
+
+import posixpath
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ldri_tf.data import files
+from ldri_tf.data.frames import read_frame
+from ldri_tf.errors import InputError, quote
+
+_AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif", ".m4a", ".aac")
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".gz")
+
+
+def item_of(path: str) -> str:
+    return posixpath.splitext(files.name(path.replace("\\", "/")))[0]
+
+
+def list_clips(sources: Sequence[str]) -> pd.DataFrame:
+    """`item`, `path` and `held_out`, from audio files, folders, globs, or tables with a `path` column.
+
+    The item is a table's `item`, or else the file's name without its ending. A row whose `split` is "test" is held out.
+    """
+    frames = []
+    for source in map(files.absolute, sources):
+        if source.lower().endswith(_TABLES):
+            rows = read_frame(source, {"path": "id", "item": "id", "split": "text"}, optional=["item", "split"])
+            rows["path"] = [files.absolute(path.replace("\\", "/"), files.parent(source)) for path in rows["path"]]
+        else:
+            rows = pd.DataFrame(
+                {"path": [path for path in files.expand(source) if path.lower().endswith(_AUDIO) or path == source]}
+            )
+        held_out = rows["split"].str.lower() == "test" if "split" in rows else False
+        frames.append(
+            pd.DataFrame(
+                {"item": rows.get("item", rows["path"].map(item_of)), "path": rows["path"], "held_out": held_out}
+            )
+        )
+    clips = pd.concat(frames).drop_duplicates(["item", "path"], ignore_index=True)
+    if clips.empty:
+        raise InputError(
+            f"{sources[0]} has no audio files. Give WAV, FLAC, OGG or MP3 files, or a table with a `path` column."
+        )
+    for item, same in clips[clips["item"].duplicated(keep=False)].groupby("item"):
+        first, second = same["path"][:2]
+        raise InputError(
+            f"{first} and {second} would both be item {quote(item)}. Give a table with `item` and `path` columns."
+        )
+    return clips

@@ -1,0 +1,119 @@
+"""Ways to learn the encoder without labels: ALPR, and the autoencoders that it is compared with."""
+
+from collections.abc import Callable, Iterable
+
+from ldri_tf.audio import networks
+from ldri_tf.audio.settings import Sizes
+from ldri_tf.legacy_keras import keras, tf
+
+Losses = dict[str, tf.Tensor]
+FEATURE_MATCHING, CROSS_ENTROPY = "feature-matching", "cross-entropy"
+
+
+class Learner(tf.Module):
+    """The encoder as it starts. Subclasses add a training `step`."""
+
+    def __init__(self, sizes: Sizes, seed: int) -> None:
+        super().__init__()
+        keras.utils.set_random_seed(seed)
+        self.encoder = networks.encoder(sizes)
+        self.random = tf.random.Generator.from_seed(seed)
+
+    def step(self, real: tf.Tensor) -> Losses:
+        return {}
+
+    def features(self, spectrograms: tf.Tensor) -> tf.Tensor:
+        return self.encoder(spectrograms, training=False)
+
+    def calibrate(self, batches: Iterable[tf.Tensor]) -> None:
+        """Set batch normalisation's statistics from real snippets alone. Training mixes generated ones in."""
+        statistics, totals, count = self.encoder.non_trainable_variables, [], 0
+        normalizations = [layer for layer in self.encoder.layers if hasattr(layer, "momentum")]
+        kept = normalizations[0].momentum
+        for batch in batches:
+            for statistic in statistics:
+                statistic.assign(tf.zeros_like(statistic))
+            self.encoder(batch, training=True)
+            totals, count = [s + t for s, t in zip(statistics, totals or [0] * len(statistics), strict=True)], count + 1
+        for statistic, total in zip(statistics, totals, strict=True):
+            statistic.assign(total / count / (1 - kept))
+
+
+def _adam(*models: keras.Model) -> tuple[keras.optimizers.Optimizer, list[tf.Variable]]:
+    weights = [weight for model in models for weight in model.trainable_variables]
+    optimizer = keras.optimizers.Adam(2e-4, beta_1=0.5, jit_compile=False)
+    optimizer.build(weights)
+    return optimizer, weights
+
+
+def _descend(
+    adam: tuple[keras.optimizers.Optimizer, list[tf.Variable]], objective: Callable[[], tf.Tensor]
+) -> tf.Tensor:
+    optimizer, weights = adam[0], list(adam[1])
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(weights)
+        loss = objective()
+    optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
+    return loss
+
+
+class Alpr(Learner):
+    """One discriminator update, then two of the generator.
+
+    By default the generator matches the batch mean of D(x). With `cross-entropy` it tries to be called real.
+    """
+
+    def __init__(self, sizes: Sizes, seed: int, loss: str = FEATURE_MATCHING) -> None:
+        super().__init__(sizes, seed)
+        self.generator, self.head, self.loss = networks.generator(sizes), networks.head(64 * sizes.width, 1), loss
+        self.discriminator_adam, self.generator_adam = _adam(self.encoder, self.head), _adam(self.generator)
+
+    def generate(self, count: int) -> tf.Tensor:
+        return self.generator(self.random.uniform([count, networks.NOISE], -1, 1), training=True)
+
+    def step(self, real: tf.Tensor) -> Losses:
+        fake = self.generate(real.shape[0])
+
+        def discriminator_loss() -> tf.Tensor:
+            on_real, on_fake = (self.head(self.encoder(batch, training=True)) for batch in (real, fake))
+            return tf.reduce_mean(tf.nn.softplus(-on_real) + tf.nn.softplus(on_fake))
+
+        losses = {"discriminator": _descend(self.discriminator_adam, discriminator_loss)}
+        target = tf.reduce_mean(self.encoder(real, training=True), axis=0)
+
+        def generator_loss() -> tf.Tensor:
+            features = self.encoder(self.generate(real.shape[0]), training=True)
+            if self.loss == CROSS_ENTROPY:
+                return tf.reduce_mean(tf.nn.softplus(-self.head(features)))
+            return tf.reduce_mean(tf.square(tf.reduce_mean(features, axis=0) - target))
+
+        for _ in range(2):
+            losses["generator"] = _descend(self.generator_adam, generator_loss)
+        return losses
+
+
+class Autoencoder(Learner):
+    """The encoder, with the generator as its decoder. A variational one adds KL to the summed squared error."""
+
+    def __init__(self, sizes: Sizes, seed: int, variational: bool = False) -> None:
+        super().__init__(sizes, seed)
+        size = 64 * sizes.width
+        self.decoder = networks.generator(sizes, size, first_map=4)
+        self.heads = [networks.head(size, size) for _ in range(2 * variational)]
+        self.adam = _adam(self.encoder, self.decoder, *self.heads)
+
+    def features(self, spectrograms: tf.Tensor) -> tf.Tensor:
+        encoded = super().features(spectrograms)
+        return self.heads[0](encoded) if self.heads else encoded
+
+    def step(self, real: tf.Tensor) -> Losses:
+        def loss() -> tf.Tensor:
+            code, divergence = self.encoder(real, training=True), 0.0
+            if self.heads:
+                mean, log_variance = (head(code) for head in self.heads)
+                code = mean + tf.exp(log_variance / 2) * self.random.normal(tf.shape(mean))
+                divergence = tf.reduce_sum(tf.square(mean) + tf.exp(log_variance) - 1 - log_variance) / 2
+            error = tf.reduce_sum(tf.square(self.decoder(code, training=True) - real))
+            return (error + divergence) / real.shape.num_elements()
+
+        return {"reconstruction": _descend(self.adam, loss)}

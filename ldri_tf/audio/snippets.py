@@ -1,0 +1,93 @@
+"""`ldri audio prepare`: audio files to TFRecords of spectrogram snippets, with Beam."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ldri_tf import progress
+from ldri_tf.audio.clips import list_clips
+from ldri_tf.audio.settings import PRESETS, Sizes, Snippets
+from ldri_tf.audio.spectrogram import Unreadable, spectrogram, waveforms
+from ldri_tf.config_file import Overrides, apply_overrides, validate
+from ldri_tf.data import files, records, stored
+from ldri_tf.data.run_folder import RunFolder, fingerprint
+from ldri_tf.data.writing import inert, write_table
+from ldri_tf.errors import InputError, quote
+
+_FILES_PER_SHARD = 64
+
+
+def prepare(
+    sources: Sequence[str],
+    output: str,
+    *,
+    size: str = "full",
+    overrides: Overrides = (),
+    beam_flags: Sequence[str] = (),
+) -> Snippets:
+    """Each record is a `tf.train.Example` with the `item`, `held_out` and one float16 `spectrogram`."""
+    if size not in PRESETS:
+        raise InputError(f"There is no size {quote(size)}. Use {' or '.join(PRESETS)}.")
+    sizes = validate(Sizes, apply_overrides(dict(PRESETS[size]), overrides), "--set")
+    clips, run = list_clips(sources), RunFolder(output)
+    stamps = [files.is_file(path) and files.stamp(path) for path in clips["path"]]
+    wanted = fingerprint(sizes.model_dump(), clips.to_numpy().tolist(), stamps)
+    if current := run.find(Snippets, wanted):
+        progress.say("audio: up to date, skipped")
+        return current
+
+    import apache_beam as beam
+
+    from ldri_tf.preprocess.runners import running
+
+    with run.writing(Snippets, wanted) as result, progress.bar("spectrograms"):
+        result.sizes, work = sizes, f"{result.folder}/work"
+        result.shards = [f"{n:06}" for n in range(-(-len(clips) // _FILES_PER_SHARD))]
+        # The list travels in files, because a job's request has a size limit.
+        for shard, part in clips.groupby(clips.index // _FILES_PER_SHARD):
+            stored.save(f"{work}/{shard:06}.parquet", pa.Table.from_pandas(part, preserve_index=False))
+        with running(
+            beam_flags, f"{work}/", list(clips["path"]), ("librosa", "scikit-learn", "soundfile", "soxr")
+        ) as pipeline:
+            _ = (
+                pipeline
+                | "Shards" >> beam.Create(result.shards)
+                | "Spectrograms" >> beam.Map(_write_shard, result.folder, sizes)
+            )
+        done = pd.concat(stored.load(f"{work}/{shard}-done.parquet").to_pandas() for shard in result.shards)
+        files.remove(work)
+        usable, skipped = done[done["snippets"] > 0], done[done["problem"] != ""]
+        if usable.empty:
+            raise InputError(
+                f"No file could be read. For example {skipped['path'].iloc[0]}: {skipped['problem'].iloc[0]}"
+            )
+        stored.save(result.clips_uri, pa.Table.from_pandas(usable.drop(columns="problem"), preserve_index=False))
+        if len(skipped):
+            write_table(
+                result.skipped_uri, [inert(pa.Table.from_pandas(skipped[["path", "problem"]], preserve_index=False))]
+            )
+        result.counts = {"files": len(usable), "snippets": int(usable["snippets"].sum()), "skipped": len(skipped)}
+    return result
+
+
+def _write_shard(shard: str, folder: str, sizes: Sizes) -> None:
+    clips: list[dict[str, Any]] = stored.load(f"{folder}/work/{shard}.parquet").to_pylist()
+
+    def examples() -> Iterator[bytes]:
+        for clip in clips:
+            clip |= {"snippets": 0, "problem": ""}
+            about = {"item": clip["item"].encode(), "held_out": b"%d" % clip["held_out"]}
+            try:
+                # All or nothing, so that a file which breaks halfway leaves no trace. `max_snippets` bounds this.
+                found = [spectrogram(waveform, sizes).astype(np.float16) for waveform in waveforms(clip["path"], sizes)]
+            except Unreadable as error:
+                clip["problem"] = str(error)
+            else:
+                clip["snippets"] = len(found)
+                yield from (records.example(about | {"spectrogram": snippet.tobytes()}) for snippet in found)
+
+    records.write_records(f"{folder}/records/{shard}.tfrecord", examples())
+    stored.save(f"{folder}/work/{shard}-done.parquet", pa.Table.from_pylist(clips))
