@@ -245,8 +245,8 @@ class Model(Section):
     """The points between which `ldri-residual` draws an ageing curve straight."""
     matching_loss_weight: Share = 0.6
     """Alpha of eq. 13: the matching loss's share of the joint loss."""
-    fusion_weight: Share = 0.5
-    """Beta of eq. 15: the matching score's share of the fused score, in `ldri` and `tafr`."""
+    fusion_weight: Share = 0.7
+    """Beta of eq. 15: the matching score's share of the fused score, in `ldri` and `tafr`. The paper has 0.5."""
     window: Annotated[int, Field(ge=0, le=1000)] = 1
     """N of eq. 12: how many neighbours on each side are averaged with an interval."""
     recency_dropout: Rate = 0.3
@@ -277,9 +277,9 @@ class Training(Section):
     """Adam's rate, for the dense layers."""
     embedding_optimizer: Literal["adagrad", "adam"] = "adagrad"
     """`adagrad` updates only the rows in a batch. `adam`, the paper's, updates every row at every step."""
-    embedding_learning_rate: PositiveFloat = 0.03
+    embedding_learning_rate: PositiveFloat = 0.05
     """Adagrad's rate."""
-    regularization: NonNegativeFloat = 10.0
+    regularization: NonNegativeFloat = 100.0
     """The precision of a Gaussian prior on each embedding: L2 decay that weighs most on rare values."""
     token_dropout: Rate = 0.02
     """How often training hides a value, so that the unknown rows learn."""
@@ -381,7 +381,7 @@ class Config(Section):
         log = self.interactions
         sections: list[Features] = [log, *(side for side in (self.users, self.items) if side.path is None)]
         features = {column for section in sections for column in section.feature_columns}
-        for column in log.label.any_of or [log.label.column]:
+        for column in log.label.any_of or log.label.columns[:1]:
             if column in features:
                 raise ValueError(f"{column!r} makes the label, so it cannot be a feature; remove it from the list")
         return self

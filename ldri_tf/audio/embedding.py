@@ -59,7 +59,7 @@ def open_model(folder: str, model: str | None) -> tuple[Snippets, Networks]:
     snippets, networks = RunFolder(folder).require(Snippets), RunFolder(model or folder).require(Networks)
     if snippets.sizes.model_dump(include=_FRONT_END) != networks.sizes.model_dump(include=_FRONT_END):
         raise InputError(
-            f"{networks.root} was trained on other spectrograms than {snippets.root} has. Use the same --size and --set."
+            f"{networks.root} was trained on other spectrograms than {snippets.root} has. Use the same sizes."
         )
     return snippets, networks
 

@@ -27,16 +27,14 @@ class Learner(tf.Module):
 
     def calibrate(self, batches: Iterable[tf.Tensor]) -> None:
         """Set batch normalisation's statistics from real snippets alone. Training mixes generated ones in."""
-        statistics, totals, count = self.encoder.non_trainable_variables, [], 0
-        normalizations = [layer for layer in self.encoder.layers if hasattr(layer, "momentum")]
-        kept = normalizations[0].momentum
+        statistics, measured = self.encoder.non_trainable_variables, []
         for batch in batches:
             for statistic in statistics:
                 statistic.assign(tf.zeros_like(statistic))
             self.encoder(batch, training=True)
-            totals, count = [s + t for s, t in zip(statistics, totals or [0] * len(statistics), strict=True)], count + 1
-        for statistic, total in zip(statistics, totals, strict=True):
-            statistic.assign(total / count / (1 - kept))
+            measured.append([statistic / (1 - networks.MOMENTUM) for statistic in statistics])
+        for statistic, values in zip(statistics, zip(*measured, strict=True), strict=True):
+            statistic.assign(tf.reduce_mean(values, axis=0))
 
 
 def _adam(*models: keras.Model) -> tuple[keras.optimizers.Optimizer, list[tf.Variable]]:

@@ -5,7 +5,7 @@ from typing import Any
 from ldri_tf.audio.settings import Sizes
 from ldri_tf.legacy_keras import keras
 
-NOISE = 100
+NOISE, MOMENTUM = 100, 0.9
 layers = keras.layers
 
 
@@ -14,7 +14,7 @@ def _start() -> dict[str, Any]:
 
 
 def _normalization() -> keras.layers.Layer:
-    return layers.BatchNormalization(momentum=0.9, epsilon=1e-5)
+    return layers.BatchNormalization(momentum=MOMENTUM, epsilon=1e-5)
 
 
 def generator(sizes: Sizes, inputs: int = NOISE, first_map: int = 8) -> keras.Sequential:

@@ -127,7 +127,7 @@ def _task(table: pd.DataFrame, column: str, seed: int) -> tuple[np.ndarray, np.n
     except ValueError:
         pass
     raise InputError(
-        f"{table.attrs['name']}, column {quote(column)} needs two or more classes with 2 training clips each, and test clips."
+        f"{table.attrs['name']}, column {quote(column)} needs two classes, each with training and test clips."
     )
 
 

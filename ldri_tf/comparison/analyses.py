@@ -40,7 +40,7 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
         }
         text = (
             f"The paper's figures 6 and 7: the mean score of test rows. Sensitive items are those in the third of the "
-            f"common values of {feature} whose learned curves fall most, and insensitive ones in the third that fall least."
+            f"common values of {feature} whose curves fall most, and insensitive ones in the third that fall least."
         )
         yield Section("Score by age", text, figures.score_by_interval(means, ages, unit))
     if comparison.sweeps:
@@ -50,9 +50,8 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
 
 def _over_seeds(entry: Entry, kind: str, metric: str) -> Any:
     frames = [pd.DataFrame(scored.metrics["test"]["slices"][kind]["score"]).T for _, scored in entry.runs]
-    return (sum(frame.reindex(columns=["rows", metric]).astype(float) for frame in frames) / len(frames)).to_dict(
-        "index"
-    )  # type: ignore[union-attr]
+    stacked = pd.concat(frames).reindex(columns=["rows", metric]).astype(float)
+    return stacked.groupby(level=0, sort=False).mean().to_dict("index")
 
 
 def _item_classes(comparison: Comparison, curves: pd.DataFrame, feature: str) -> dict[str, Lookup]:

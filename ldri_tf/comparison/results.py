@@ -23,9 +23,9 @@ def write_results(comparison: Comparison, paper_ndcg: bool, published: pd.DataFr
     table = build_table(comparison, metrics)
     reference = "nfm" if "nfm" in set(table["ranker"]) else comparison.entries[0].name
     lead = (
-        f"Means over {len(comparison.entries[0].runs)} seed(s), with half of the 95% interval over users. ↑ and ↓ mark a "
-        f"paired per-user difference from the backbone with p < 0.05. -iter is Policy 2. Time is inference, relative to "
-        f"{reference}; one pass computes both policies."
+        f"Means over {len(comparison.entries[0].runs)} seed(s), with half of the 95% interval over users. ↑ and ↓ "
+        "mark a paired per-user difference from the backbone with p < 0.05. -iter is Policy 2. Time is inference, "
+        f"relative to {reference}; one pass computes both policies."
     )
     problems = {entry.method: entry.problem for entry in comparison.entries if entry.problem}
     notes = " ".join(f"{method} was not fitted: {problem}" for method, problem in problems.items())

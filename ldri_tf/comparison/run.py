@@ -106,9 +106,9 @@ def compare(
         except CannotFit as error:
             entry.problem = str(error)
     if sweeps and "ldri" in methods and "validation" in comparison.prepared.splits:
-        for key, values in SWEEPS.items():
-            for value in sorted({*values, getattr(settings.model, key)}):
-                comparison.sweeps[key, value] = comparison.fit("ldri", backbones[0], first_seed, **{key: value})[1]
+        for key, grid in SWEEPS.items():
+            for point in sorted({*grid, getattr(settings.model, key)}):
+                comparison.sweeps[key, point] = comparison.fit("ldri", backbones[0], first_seed, **{key: point})[1]
     _time_inference(comparison)
     return write_results(comparison, protocol == "paper", paper.published(preset) if protocol == "paper" else None)
 

@@ -30,9 +30,10 @@ def run_study(folder: str, seeds: Iterable[int]) -> dict[str, Any]:
             tables[f"{metric}: {title}"] = own.pivot_table(column, "model", "estimator", sort=False).to_dict("index")
     tables["fitted"] = rows.groupby("model", sort=False)[["gamma"]].mean().to_dict("index")
     about = (
-        f"{ratings.name}: ratings of {LIKED_FROM} or more are likes. {HELD_OUT_SHARE:.0%} of the catalogue is held out for each user, "
-        f"and the {twice.sum()} cells that are in both matrices are dropped. Errors are against AOA on the random items, "
-        f"over {rows['users'].mean():.0f} users and {rows['seed'].nunique()} draws. Recall is that of the top tenth."
+        f"{ratings.name}: ratings of {LIKED_FROM} or more are likes. {HELD_OUT_SHARE:.0%} of the catalogue is held "
+        f"out for each user, and the {twice.sum()} cells that are in both matrices are dropped. Errors are against "
+        f"AOA on the random items, over {rows['users'].mean():.0f} users and {rows['seed'].nunique()} draws. "
+        "Recall is that of the top tenth."
     )
     return {"about": about, "dropped_cells": int(twice.sum()), "tables": tables}
 
@@ -49,7 +50,8 @@ def _one_draw(ratings: Ratings, seed: int) -> Iterator[dict[str, Any]]:
     popularity = (liked & ~held).sum(axis=0)
     for name in RECOMMENDERS:
         progress.say(f"study: {name}, seed {seed}")
-        model = Retriever(*np.nonzero(liked & ~held), name, catalogue=range(items), seed=seed)
+        trained_users, trained_items = np.nonzero(liked & ~held)
+        model = Retriever(trained_users, trained_items, name, catalogue=range(items), seed=seed)
         truth = _estimator(model, truly_liked & tested[:, None], ratings.random > 0)[0].aoa()
         biased, (user, item) = _estimator(model, liked & held & tested[:, None], held)
         found = {"AOA": biased.aoa()} | {

@@ -54,7 +54,7 @@ def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterato
 
 
 def _figures(users: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
-    figures = {}
+    figures: dict[str, float] = {}
     for metric in metrics:
         if found := estimate(users, metric):
             figures |= {metric: found["mean"], f"{metric} low": found["low"], f"{metric} high": found["high"]}

@@ -19,7 +19,10 @@ _ITEM = r"item|video|article|episode|news|product|content|story|post|track|movie
 _RELEASED = r"releas|publi|upload|pub_?(date|time)|posted|aired|air_?date|created"
 _TIME = r"^date$|time|date|^ts$|_ts$|_at$|when|day"
 _LABEL = r"label|long_?view|click|complet|like|listen|play|read|watch"
-_FEEDBACK = r"(?i)(view|play|like|click|comment|share|show|download|rating|listen|impression)s?_?(cnt|count|num|total)|^(n|num|total|avg|mean)_|^(views|plays|likes|clicks|ctr)$"
+_FEEDBACK = (
+    r"(?i)(view|play|like|click|comment|share|show|download|rating|listen|impression)s?_?(cnt|count|num|total)"
+    r"|^(n|num|total|avg|mean)_|^(views|plays|likes|clicks|ctr)$"
+)
 
 
 def draft_config(sources: Sequence[str], folder: str) -> str:

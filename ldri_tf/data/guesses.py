@@ -95,9 +95,9 @@ class Glimpse:
         distinct = values.nunique()
         if column in self.times or self.text[column].nunique() < 2:
             return None
-        if values.str.fullmatch(r"\[?[-+\d.e,;|\s]{15,}\]?").all():
+        if values.str.fullmatch(r"\[?[-+\d.e,;|\s]{9,}\]?").all():
             lengths = values.str.count(r"[\d.e+-]+")
-            if lengths.nunique() == 1 and lengths.iloc[0] >= 4 and values.str.contains(".", regex=False).all():
+            if lengths.nunique() == 1 and lengths.iloc[0] >= 3 and values.str.contains(".", regex=False).all():
                 return "vectors"
         if self._is_numeric(column):
             return "numeric" if distinct > 20 and not re.search(_ID, column) else "categorical"

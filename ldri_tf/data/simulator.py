@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +40,7 @@ def simulate(output: str | os.PathLike[str], scenario: Scenario) -> str:
     return config
 
 
-def day_time(day: np.ndarray | int) -> np.ndarray:
+def day_time(day: Any) -> Any:
     """The start of a simulated day in Unix seconds. The platform is in UTC+8, like KuaiRand's."""
     return (FIRST_DAY.astype(np.int64) + day) * DAY - 8 * HOUR
 

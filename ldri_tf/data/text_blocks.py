@@ -51,7 +51,7 @@ def open_bytes(uri: str) -> Iterator[IO[bytes]]:
 
 def encoding_of(text: bytes) -> str | None:
     match = charset_normalizer.from_bytes(text, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    return match and match.encoding
+    return match.encoding if match else None
 
 
 def as_utf8(text: bytes, where: str) -> bytes:

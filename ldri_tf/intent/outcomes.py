@@ -48,7 +48,7 @@ def study_outcomes(events: Any, users: Any, channels: Any, everyone: pd.Index) -
         "related listening": (listens, listens["related"]),
         "exploration": (listens, listens["subscribed"].ne(True)),
     }
-    outcomes = {}
+    outcomes: dict[str, pd.Series] = {}
     for name, (rows, counted) in parts.items():
         outcomes |= {name: total(rows[counted]), f"{name}, share": total(rows[counted]) / total(rows)}
     ratings = log[log["event"] == "rate"].groupby("user")["value"].mean().reindex(everyone)

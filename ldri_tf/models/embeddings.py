@@ -54,7 +54,7 @@ class FieldEmbeddings(keras.layers.Layer):
         starts = list(accumulate((field.size for field in coded), initial=1))
         self.starts = {field.name: start for field, start in zip(coded, starts, strict=False)}
         self.hide_rates = {field.name: id_dropout if field.name == ITEM else token_dropout for field in fields}
-        self.table = self.add_weight("table", [starts[-1], width], initializer=keras.initializers.RandomNormal(0, 0.01))
+        self.table = self.add_weight("table", [starts[-1], width], initializer=keras.initializers.RandomNormal(0, 0.03))
         self.projections = [
             keras.layers.Dense(width, kernel_initializer=keras.initializers.RandomNormal(0, 0.05))
             for field in fields

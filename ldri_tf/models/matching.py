@@ -17,6 +17,7 @@ class Matching(keras.layers.Layer):
         super().__init__()
         size, training = config.model.embedding_size, config.training
         self.embeddings = FieldEmbeddings(schema.fields, size + 1, training.token_dropout, training.id_dropout)
+        self.embeddings.prior_weights[-1] = 0.3  # A value's own effect is larger than any one of its factors.
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))

@@ -26,6 +26,7 @@ class RecencyPerceptron(keras.layers.Layer):
         self.embeddings = FieldEmbeddings(
             fields, config.model.embedding_size, training.token_dropout, training.id_dropout
         )
+        self.embeddings.prior_weights *= 3  # A curve takes more rows to learn than a level does.
         self.first = keras.layers.Dense(64, "relu")
         self.dropout = Dropout(config.model.recency_dropout)
         self.second = keras.layers.Dense(outputs, "relu")

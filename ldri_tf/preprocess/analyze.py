@@ -102,7 +102,7 @@ def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
     uri = (
         job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
     )
-    stored.save(uri, table)
+    stored.save(uri, table.sort_by("token") if key == tallies.POPULARITY else table)
     return key, uri
 
 

@@ -49,12 +49,12 @@ def data_sections(config: Config, curves: pd.DataFrame) -> list[Section]:
     return [
         Section(
             "How items age",
-            "Each curve scores the same sampled training rows at every age. It is dotted where training had under 30 rows.",
+            "Each curve scores the same training rows at every age. It is dotted where training had under 30 rows.",
             figures.ageing(curves, topic, unit),
         ),
         Section(
             "The bias in the log",
-            "What was shown at each age, and how it was received. Old items that go only to their fans look better here than they are.",
+            "What was shown at each age, and how it was received. Old items that go to their fans look too good here.",
             figures.exposure_and_feedback(curves, topic, unit),
         ),
     ]
@@ -68,8 +68,8 @@ def _run_sections(config: Config, curves: pd.DataFrame, summary: Mapping[str, An
     if held_out:
         names = [name for name in summary[held_out[0]]["score"] if not name.startswith("paper")]
         text = (
-            "Each user's held-out rows are ranked. score is Policy 1, score_iter is Policy 2, and matching is the model "
-            "before adjustment. gauc_within_context compares only rows with the same categorical context."
+            "Each user's held-out rows are ranked. score is Policy 1, score_iter is Policy 2, and matching is the "
+            "model before adjustment. gauc_within_context compares only rows with the same categorical context."
         )
         ranked = [name for name in names if "@" in name]
         both = [

@@ -16,7 +16,7 @@ def lead(found: Mapping[str, Any]) -> str:
         else "no sample-ratio mismatch"
     )
     skipped = f" Too few values for: {'; '.join(found['too_few_values'])}." if found["too_few_values"] else ""
-    return f"{arms}. {sizes}: {balance} (p = {ratio['p']:.3g}). p-values are not corrected for the number of outcomes.{skipped}"
+    return f"{arms}. {sizes}: {balance} (p = {ratio['p']:.3g}). No p-value is corrected for multiplicity.{skipped}"
 
 
 def effect_table(name: str, outcome: Mapping[str, Any]) -> Rows:

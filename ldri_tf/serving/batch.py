@@ -1,16 +1,15 @@
 """Batch scoring on any Beam runner, through RunInference."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.ml.inference.base import ModelHandler, RunInference
 
 from ldri_tf.config import is_frame
 from ldri_tf.data import files, stored
-from ldri_tf.data.tables import Block, Piece, Table
+from ldri_tf.data.tables import Block, Table
 from ldri_tf.data.writing import write_table
 from ldri_tf.errors import InputError
 from ldri_tf.preprocess.runners import running
@@ -53,20 +52,12 @@ def score_with_beam(model: Model, table: Table, output: str, flags: Sequence[str
                 | "Files" >> beam.Create(range(len(table.sources)))
                 | "CutFiles" >> beam.FlatMap(lambda n: [(n, piece) for piece in table.pieces(table.sources[n])])
                 | "SpreadPieces" >> beam.Reshuffle()
-                | "ReadBatches" >> beam.FlatMapTuple(_read, table)
+                | "ReadBatches" >> beam.FlatMapTuple(lambda number, piece: table.named_blocks(number, piece))
                 | "Score" >> RunInference(_Handler(model.run.root, columns))
-                | "WriteParts" >> beam.MapTuple(_write, work)
+                | "WriteParts" >> beam.MapTuple(lambda name, part: stored.save(f"{work}/{name}.parquet", part))
             )
         parts = [name for name in files.children(work) if name.endswith(".parquet")]
         tables = (stored.load(f"{work}/{name}") for name in parts)
         return write_table(output, tables if parts else [empty_result(columns)])
     finally:
         files.remove(work)
-
-
-def _read(number: int, piece: Piece, table: Table) -> Iterator[tuple[str, Block]]:
-    return table.named_blocks(number, piece)
-
-
-def _write(name: str, scored: pa.Table, work: str) -> None:
-    stored.save(f"{work}/{name}.parquet", scored)

@@ -87,10 +87,11 @@ class Client:
             raise InputError(f"`time` is {request[TIME][0]}. Give Unix seconds, a datetime or an ISO time.")
         items = list(items)
         ids = np.array([[str(item) for item in items]], object)
-        parts = [
-            self._predict(RANK, request | {CANDIDATES: ids[:, start : start + _CANDIDATES_AT_ONCE]})
-            for start in range(0, len(items), _CANDIDATES_AT_ONCE)
-        ]
+        parts = []
+        for start in range(0, len(items), _CANDIDATES_AT_ONCE):
+            some = ids[:, start : start + _CANDIDATES_AT_ONCE]
+            reply = self._predict(RANK, request | {CANDIDATES: some})
+            parts.append({name: values[:, : some.size] for name, values in reply.items()})  # A batching server pads.
         scores = _joined(parts)
         order = np.argsort(-scores["score"], kind="stable")
         ranked = {ITEM: [items[n] for n in order.tolist()]} | {name: values[order] for name, values in scores.items()}

@@ -65,8 +65,8 @@ class _Services(prediction_service_pb2_grpc.PredictionServiceServicer, model_ser
             inputs = protos.read(request.inputs)
         except ValueError:
             raise invalid("An input's values do not fit its shape.") from None
-        spec = {"name": request.model_spec.name, "version": {"value": number}, "signature_name": signature}
-        reply = predict_pb2.PredictResponse(model_spec=spec)
+        served = {"name": request.model_spec.name, "version": {"value": number}, "signature_name": signature}
+        reply = predict_pb2.PredictResponse(model_spec=served)
         protos.fill(reply.outputs, servable.predict(signature, inputs, list(request.output_filter)))
         return reply
 

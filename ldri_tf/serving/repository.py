@@ -35,6 +35,7 @@ class Repository:
         if len(loaded) < len(wanted) or not loaded or not set(labels.values()) <= set(loaded):
             loaded = self.state.loaded | loaded  # What serves now goes on until its successor can.
             labels = self.state.labels | {label: n for label, n in labels.items() if n in loaded}
+        self.failures = {number: failure for number, failure in self.failures.items() if number in wanted}
         unloads = bool(self.state.loaded.keys() - loaded)
         self.state = _State(loaded, labels)
         if unloads:

@@ -21,7 +21,7 @@ _PATH = re.compile(
     r"(?i)/v1/models/(?P<name>[^/:]+)(/versions/(?P<version>[0-9]{1,18})|/labels/(?P<label>[^/:]+))?"
     r"(?P<action>:predict|/metadata|)"
 )
-_JSON_TYPES = {"string": {str}, "int64": {int}, "float32": {int, float}, "float64": {int, float}}
+_JSON_TYPES: dict[str, set[type]] = {"string": {str}, "int64": {int}, "float32": {int, float}, "float64": {int, float}}
 
 
 def application(repository: Repository, workers: Executor) -> web.Application:

@@ -24,7 +24,7 @@ class TableOptimizer(tf.Module):
     def __init__(self, layer: FieldEmbeddings, store: FeatureStore, settings: Training, batch_size: int) -> None:
         super().__init__()
         self.table, self.rate = layer.table, settings.embedding_learning_rate
-        self.column_weights = layer.prior_weights
+        self.prior_weights = layer.prior_weights
         reads = _reads_per_epoch(layer, store)
         self.decay = tf.Variable(settings.regularization / reads, trainable=False)
         # A row that n rows of a batch read takes n steps at once, so it starts with steps n times smaller.
@@ -32,19 +32,12 @@ class TableOptimizer(tf.Module):
         self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
 
     def penalty_gradient(self, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return self._precision(rows) * values
+        return tf.gather(self.decay, rows)[..., None] * self.prior_weights * values
 
-    def apply(self, rows: tf.Tensor, values: tf.Tensor, gradient: tf.Tensor) -> None:
-        """The penalty takes an implicit step, which shrinks a rare row without ever overshooting 0."""
+    def apply(self, rows: tf.Tensor, gradient: tf.Tensor) -> None:
         self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))
-        step = self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))[..., None]
-        precision = self._precision(rows)
-        self.table.scatter_add(
-            tf.IndexedSlices((gradient + precision * values) * (-step / (1 + step * precision)), rows)
-        )
-
-    def _precision(self, rows: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.decay, rows)[..., None] * self.column_weights
+        step = -self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))
+        self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
 
 
 def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore) -> np.ndarray:
@@ -101,18 +94,13 @@ class Stepper(tf.Module):
                 for read in own:
                     table.apply(*read)
             elif own:
-                sums = [
-                    tf.math.unsorted_segment_sum(
-                        gradient + table.penalty_gradient(rows, values), rows, table.table.shape[0]
-                    )
-                    for rows, values, gradient in own
-                ]
+                sums = [tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own]
                 updates.append((tf.add_n(sums) / self.batch_size, table.table))
         self.adam.apply_gradients(updates)
         return loss
 
     def _gradients(self, batch: Features) -> tuple[tf.Tensor, list[tf.Tensor], list[Any]]:
-        """The mean loss and its dense gradients; and by table, each read's rows, values and own gradients."""
+        """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
         with tf.GradientTape() as tape, recording_reads() as reads:
             loss = self.method.compute_loss(batch, training=True)
             total = tf.add_n([loss, *self.method.losses])
@@ -120,7 +108,7 @@ class Stepper(tf.Module):
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
         by_table = [
             [
-                (read.rows, read.values, gradient * self.slice_rows)
+                (read.rows, gradient * self.slice_rows + table.penalty_gradient(read.rows, read.values))
                 for read, gradient in zip(reads, sparse, strict=True)
                 if read.table is table.table
             ]

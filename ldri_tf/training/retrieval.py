@@ -10,6 +10,7 @@ from ldri_tf.errors import InputError, quote
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.implicit import RECOMMENDERS
 
+Ids = Sequence[Any] | np.ndarray | pd.Series | pd.Index
 _SCORES_AT_ONCE = 1 << 23
 _VALIDATION_PAIRS, _VALIDATION_NEGATIVES = 2000, 100
 _PATIENCE = 4
@@ -25,11 +26,11 @@ class Retriever:
 
     def __init__(
         self,
-        users: Sequence[Any],
-        items: Sequence[Any],
+        users: Ids,
+        items: Ids,
         model: str = "bpr",
         *,
-        catalogue: Sequence[Any] = (),
+        catalogue: Ids = (),
         size: int = 50,
         epochs: int = 60,
         seed: int = 0,
@@ -87,7 +88,7 @@ class Retriever:
         scores = tf.linalg.matvec(tf.gather(self.model.candidates(), items), self.model.queries(batch["user"])).numpy()
         return float(np.mean(scores[:, :1] > scores[:, 1:]))
 
-    def scores(self, users: Sequence[Any]) -> np.ndarray:
+    def scores(self, users: Ids) -> np.ndarray:
         """[users, self.items], in the order of the affinities. An unknown user is the average one."""
         return tf.matmul(
             self._queries(self.users.get_indexer(users)), self.model.candidates(), transpose_b=True
@@ -100,7 +101,7 @@ class Retriever:
             return tf.where(codes[:, None] < 0, average, queries)
         return queries
 
-    def recommend(self, users: Sequence[Any], k: int = 100) -> pd.DataFrame:
+    def recommend(self, users: Ids, k: int = 100) -> pd.DataFrame:
         """Each user's best `k` items among those not yet touched: `user`, `item` and `score`, best first."""
         asked, frames = pd.Index(users), []
         step = max(1, _SCORES_AT_ONCE // len(self.items))
@@ -119,7 +120,7 @@ class Retriever:
             frames.append(pd.DataFrame(columns))
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=["user", "item", "score"])
 
-    def similarity(self, first: Sequence[Any], second: Sequence[Any]) -> np.ndarray:
+    def similarity(self, first: Ids, second: Ids) -> np.ndarray:
         """The cosine between the vectors of each pair of items."""
         q = tf.math.l2_normalize(self.model.q, axis=1).numpy()
         return np.einsum("nk,nk->n", q[self.items.get_indexer(first)], q[self.items.get_indexer(second)])

@@ -29,6 +29,7 @@ def warm_start(stepper: Stepper, store: FeatureStore, earlier: Trained) -> None:
     for weight, old_weight in zip(method.trainable_variables, old.trainable_variables, strict=True):
         if any(weight is dense for dense in stepper.dense):
             weight.assign(old_weight)
+    method.inherit(old)
 
 
 def _old_codes(name: str, store: FeatureStore, earlier: FeatureStore) -> np.ndarray:

@@ -41,6 +41,9 @@ class Method(tfrs.Model):
     def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
         """Fit what gradient descent does not, before it starts."""
 
+    def inherit(self, earlier: "Method") -> None:
+        """Take from the model of a warm start what, beside trainable weights, its scores depend on."""
+
     def terms(self, features: Features, training: bool = False) -> Terms:
         return add_terms(self.side_terms(features, side, training) for side in self.sides)
 

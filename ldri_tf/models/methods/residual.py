@@ -29,8 +29,14 @@ class Residual(Method):
         prior = interval_prior(schema)
         basis = knot_matrix(schema.interval_rows, config.model.knots)
         # The last column is for an unknown interval.
-        self.basis: np.ndarray = np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)])
+        self.basis = tf.Variable(np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)]), trainable=False)
         self.prior = np.append(prior, np.float32(0))
+
+    def inherit(self, earlier: Method) -> None:
+        """Keep the earlier knots and centring, unless over a tenth of the rows are now older than the last knot."""
+        bends = np.flatnonzero(np.diff(earlier.basis.numpy()[:, :-1]).any(axis=0))
+        if self.prior[bends.max(initial=-1) + 2 :].sum() <= 0.1:
+            self.basis.assign(earlier.basis)
 
     def curves(self, features: Features, training: bool = False) -> tf.Tensor:
         """t: [B, |A| + 1] logits."""

@@ -1,0 +1,42 @@
+"""`python -m benchmarks [NAME ...]` runs the named benchmarks, or all those of speed, and prints JSON."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from benchmarks import against_peers, audio_ranking, estimators, interfaces, regret, serving, trials, warm_start, week
+from benchmarks.inputs import fresh
+from benchmarks.measure import WORK, show
+
+SPEED: dict[str, Callable[[], Any]] = {
+    "prepare": against_peers.prepare,
+    "training": against_peers.training,
+    "training-4m": against_peers.training_with_4m_ids,
+    "csv-to-model": against_peers.csv_to_model,
+    "whole-1k": against_peers.whole_run_at_1k,
+    "score": against_peers.score,
+    "metrics": against_peers.metrics,
+    "spectrograms": against_peers.spectrograms,
+    "rank": serving.rank,
+    "ports": serving.ports,
+    "under-load": serving.under_load,
+    "warm-start": warm_start.warm_start,
+    "commands": interfaces.commands,
+    "models": interfaces.models,
+    "shapes": interfaces.shapes,
+}
+QUALITY: dict[str, Callable[[], Any]] = {
+    "regret": lambda: regret.regrets(WORK / "regret"),
+    "estimators": estimators.known_propensities,
+    "ordering": lambda: estimators.ordering(fresh("ordering")),
+    "week": lambda: week.run_week(fresh("week")),
+    "trials": trials.simulated_trials,
+    "audio-ranking": lambda: audio_ranking.run_world(fresh("audio-ranking")),
+}
+
+if __name__ == "__main__":
+    benchmarks, names = SPEED | QUALITY, sys.argv[1:] or list(SPEED)
+    if not set(names) <= set(benchmarks):
+        sys.exit(f"Choose among: {' '.join(benchmarks)}")
+    for name in names:
+        show({name: benchmarks[name]()})

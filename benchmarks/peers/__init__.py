@@ -1,0 +1,1 @@
+"""The same jobs done the usual way, with other libraries."""

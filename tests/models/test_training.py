@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss, roc_auc_score
+
+from ldri_tf.config_file import load_config
+from ldri_tf.data import files
+from ldri_tf.data.encoding import to_batch
+from ldri_tf.data.run_folder import RunFolder, Trained
+from ldri_tf.errors import InputError
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.methods import create_method
+from ldri_tf.training import fitting
+from ldri_tf.training.inputs import open_records
+from ldri_tf.training.optimizer import Stepper
+from ldri_tf.training.scoring import traced_score
+from ldri_tf.training.warm_start import warm_start
+from tests import support
+from tests.support import prepare, python, train
+
+
+def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news_run):
+    training, rows = news_run.metrics["training"], news_run.scored("validation")
+    losses = [epoch["validation_log_loss"] for epoch in training["history"]]
+    assert training["best_epoch"] == np.argmin(losses) + 1
+    assert min(losses) == pytest.approx(log_loss(rows["label"], rows["score"]), abs=1e-6)
+
+
+def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_path, monkeypatch, capsys):
+    validate = fitting._validate
+
+    def killed_in_epoch_2(*arguments):
+        if arguments[-1] == 2:
+            raise KeyboardInterrupt
+        return validate(*arguments)
+
+    monkeypatch.setattr(fitting, "_validate", killed_in_epoch_2)
+    with pytest.raises(KeyboardInterrupt):
+        train(news_config, tmp_path)
+    monkeypatch.undo()
+    log = str(news_config.parent / "interactions.csv")
+    np.testing.assert_array_equal(train(news_config, tmp_path).score(log)["score"], news_run.score(log)["score"])
+    assert "resuming after epoch 1" in capsys.readouterr().err
+    assert len(files.children(str(tmp_path / "model"))) == 2
+
+
+def test_an_epoch_sees_every_row(news, tmp_path):
+    prepared = prepare(news, tmp_path)
+    with open_records(prepared) as records:
+        seen = np.concatenate([s["user_id"].numpy()[: int(n)].ravel() for s, n in records.for_training(64, seed=1)])
+        stored = np.concatenate([batch["user_id"] for batch in records.in_order("train").as_numpy_iterator()])
+    assert 0 <= len(seen) - len(stored) < 64
+    np.testing.assert_array_equal(np.sort(seen[: len(stored)]), np.sort(stored))
+    assert (seen[: len(stored)] != stored).mean() > 0.9
+
+
+def test_divergence_exports_nothing(news_config, tmp_path, ldri):
+    rates = ["--set", "training.learning_rate=1e30", "--set", "training.embedding_learning_rate=1e30"]
+    assert "diverged" in ldri("run", news_config, "-o", tmp_path, *rates, status=2).err
+    assert not (tmp_path / "export").exists()
+    assert not (tmp_path / "model").exists()
+
+
+def test_awkward_numbers_are_learned_and_everything_may_be_training(news, tmp_path):
+    log = news["interactions"]["path"]
+    log["huge"] = 1e12 + log["position"]
+    log["constant"], log["gappy"] = 5.0, log["position"].where(log.index % 2 == 0)
+    log["clicked"] = (log["position"] > 4) ^ (log.index % 10 == 0)
+    settings = {"interactions.numeric": ["huge", "constant", "gappy"], "split": {"validation_days": 0, "test_days": 0}}
+    model = train(news | {"training": {}}, tmp_path, settings, "export")
+    gaps = log[log["gappy"].isna()]
+    assert roc_auc_score(gaps["position"] > 4, model.score(gaps)["score"]) > 0.99
+    assert list(model.metrics["data"]["splits"]) == ["train"]
+    assert (tmp_path / "export/1/saved_model.pb").exists()
+
+
+def test_the_papers_optimiser_learns(news, tmp_path):
+    settings = {"training.embedding_optimizer": "adam", "training.regularization": 0, "training.learning_rate": 0.01}
+    model = train(news, tmp_path, settings | {"model.method": "ldri"})
+    assert model.trained.history[model.trained.best_epoch - 1]["validation_auc"] > 0.68
+
+
+def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run, tmp_path):
+    tomorrow = support.news(rows=9000)
+    log = tomorrow["interactions"]["path"]
+    log["position"] *= 2
+    tomorrow["split"] = {"validation_days": 1, "test_days": 0}
+    config = load_config(tomorrow, {"training.warm_start": news_run.run.root})
+    store, old = prepare(config, tmp_path).features, news_run.trained.features
+    stories, old_stories = (s.tokens(s.schema["item_id"]).to_pylist() for s in (store, old))
+    assert set(stories) > set(old_stories)
+    assert stories[:20] != old_stories[:20]
+    assert store.schema["position"].edges == old.schema["position"].edges
+    assert store.schema.interval_rows != old.schema.interval_rows
+    method = create_method(store.schema, config)
+    warm_start(Stepper(method, store, config.training, 64), store, news_run.trained)
+    rows = log.sample(500, random_state=0)
+    raw = support.raw_rows(news_run, rows)
+    batch = to_batch(store.encode(raw, store.schema.fields))
+    expected = news_run.score(rows)
+    zeros = tf.zeros(len(rows), tf.int32)
+    batch |= {"@interval": expected["release_interval"].to_numpy(np.int32), "@label": zeros, "@day": zeros}
+    np.testing.assert_allclose(traced_score(method, store.schema)(batch)["score"], expected["score"], atol=1e-5)
+    assert len(np.unique(batch["item_id"])) > len(old_stories)
+
+
+def test_a_warm_start_begins_ahead_and_may_name_its_own_folder(news, tmp_path):
+    settings = {"training.warm_start": str(tmp_path), "training.epochs": 2}
+    cold = train(news, tmp_path, settings).trained
+    assert train(news, tmp_path, settings).trained.subfolder == cold.subfolder
+    news["interactions"]["path"] = pd.concat([news["interactions"]["path"], news["interactions"]["path"][:50]])
+    assert train(news, tmp_path, settings).trained.history[0]["loss"] < cold.history[1]["loss"]
+
+
+def test_an_incompatible_warm_start_is_refused_by_name(news, news_run, tmp_path):
+    settings = {"training.warm_start": news_run.run.root, "items.numeric": [], "model.embedding_size": 8}
+    with pytest.raises(InputError, match=r"'model.embedding_size'.*'words'"):
+        train(news, tmp_path, settings)
+    assert RunFolder(tmp_path).find(Trained) is None
+
+
+@pytest.mark.parametrize("first", ["import keras", "import tensorflow as tf; tf.keras.Model"])
+def test_tensorflow_or_keras_3_imported_first(first):
+    code = f"{first}\nfrom ldri_tf.legacy_keras import tfrs\nprint(tfrs.Model.__mro__[1].__module__)"
+    done = python("-c", code, check=False, env={"TF_USE_LEGACY_KERAS": "0"})
+    assert "tf_keras" in done.stdout or "set the environment variable TF_USE_LEGACY_KERAS=1" in done.stderr

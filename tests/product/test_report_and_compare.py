@@ -1,0 +1,100 @@
+import base64
+import re
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ldri_tf
+from ldri_tf.comparison import protocol
+from ldri_tf.config_file import load_config
+from tests.support import train
+
+
+def test_curves_show_what_was_planted_with_their_support(news_run):
+    curves = news_run.curves()
+    desks = curves[curves["feature"] == "desk"]
+    recency = desks.pivot(index="interval", columns="topic", values="recency")
+    fall = recency.loc[0] - recency.loc[5]
+    assert fall["politics"] > max(fall["sport"], fall["NA"], 0) + 0.03
+    assert desks.groupby("interval")["rows"].sum().tolist() == news_run.trained.features.schema.interval_rows
+
+
+def test_the_report_is_self_contained_and_users_text_stays_text(news, tmp_path):
+    nasty = ["<script>alert(1)</script>", r"$\frac{$", "_新闻\x07"]
+    news["items"]["path"]["desk"] = np.resize(nasty, 120)
+    model = train(news, tmp_path, {"evaluation.topic": "desk", "training.epochs": 1}, "evaluate")
+    page, change = (tmp_path / "report.html").read_text(), model.metrics["test"]["adjustment"]["gauc"]
+    assert f"{change['mean']:+.4f} (95% interval {change['low']:+.4f} to {change['high']:+.4f})" in page
+    assert "SNIPS" in page
+    assert not re.search(r"<script|<link|https?://", page)
+    figures = [ET.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]+)"', page)]
+    assert len(figures) == 5
+    assert {nasty[0][:22], nasty[1], "_新闻 "} <= set(figures[0].itertext())
+
+
+def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("ldri_tf.comparison.run.SWEEPS", {"window": (0,)})
+    news["items"]["path"]["Published At"] = news["items"]["path"]["Published At"] - pd.Timedelta(days=13)
+    settings = {
+        "methods": ["tafr", "ldri"],
+        "backbones": ["nfm"],
+        "seeds": 1,
+        "overrides": {"training.epochs": 1, "interval.count": 20},
+    }
+    table = ldri_tf.compare(news, tmp_path, **settings).set_index("ranker")
+    assert list(table.index) == [
+        "random",
+        "most popular",
+        "newest first",
+        "nfm",
+        "nfm + tafr",
+        "nfm + ldri",
+        "nfm + ldri-iter",
+    ]
+    run = ldri_tf.load(tmp_path / "runs/nfm_ldri_seed0").scored()
+    assert table.loc["nfm + ldri-iter", "map@5"] == pytest.approx(
+        ldri_tf.metrics(run, score="score_iter")["aoa"]["map@5"]
+    )
+    assert table.loc["nfm + ldri", "gauc change"] == pytest.approx(table["gauc"]["nfm + ldri"] - table["gauc"]["nfm"])
+    assert (table.loc["random", "gauc"], table.loc["nfm", "time"]) == (0.5, 1)
+    assert "tafr was not fitted: TaFR learns from items' first days" in (tmp_path / "table.md").read_text()
+    assert len(pd.read_csv(tmp_path / "table.csv")) == 7
+    assert len(list((tmp_path / "figures").iterdir())) == (tmp_path / "table.html").read_text().count("<img") == 5
+    capsys.readouterr()
+    pd.testing.assert_series_equal(
+        ldri_tf.compare(news, tmp_path, **settings).set_index("ranker")["gauc"], table["gauc"]
+    )
+    assert "epoch" not in capsys.readouterr().err
+
+
+def test_the_papers_protocol_prints_the_published_figures_beside_ours(tmp_path, ldri):
+    ldri_tf.simulate(tmp_path, rows=8000, users=100, items=200)
+    for path in Path(tmp_path).glob("*_sim.csv"):
+        path.rename(str(path).replace("_sim", "_pure"))
+    config = protocol.paper_config(load_config("kuairand-pure", data=str(tmp_path)), "kuairand-pure", ())
+    assert (
+        2 + len(config.users.feature_columns + config.items.feature_columns + config.interactions.feature_columns) == 13
+    )
+    assert (config.split.random, config.training.learning_rate, config.model.fusion_weight) == ((6, 1, 3), 1e-4, 0.5)
+    assert not config.items.path[0]["tag"].str.contains(",").any()
+    flags = (
+        "--protocol",
+        "paper",
+        "--methods",
+        "plain",
+        "--backbones",
+        "nfm",
+        "--seeds",
+        1,
+        "--set",
+        "training.epochs=1",
+    )
+    printed = ldri("compare", "kuairand-pure", "--data", tmp_path, "-o", tmp_path / "out", *flags).out
+    assert "paper_ndcg@5" in printed
+    assert (
+        "| nfm, published | - | 0.4952 | 0.7133 | 0.3040 | 0.3501 | 0.2171 | 0.2684 | 0.6462 | 0.8251 | 1.00 |"
+        in printed
+    )

@@ -1,0 +1,119 @@
+"""Small simulated inputs, and ways to call the product, for all tests."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy.special import expit
+
+from ldri_tf.data import stored
+from ldri_tf.data.requests import raw_table
+from ldri_tf.data.run_folder import Prepared, RunFolder
+from ldri_tf.serving.tensors import DEFAULT, to_arrays
+
+ROOT = Path(__file__).parent.parent
+OUTPUTS = ["score", "score_iter", "matching", "recency"]
+START = pd.Timestamp("2024-03-24", tz="Europe/Berlin")  # The clocks change a week later.
+
+
+def news(rows=6000, seed=0):
+    """A news site with text ids and every kind of feature. Politics goes stale, and readers have a favourite desk."""
+    rng, desks = np.random.default_rng(seed), np.array(["politics", "sport", "NA"])
+    desk, quality, released = rng.integers(3, size=120), rng.normal(size=120), rng.integers(-48, 12 * 24, 120)
+    items = pd.DataFrame(
+        {
+            "story": [f"s-{n:03}" for n in range(120)],
+            "Published At": (START + pd.to_timedelta(released, "h")).tz_localize(None),
+            "desk": desks[desk],
+            "tags": [",".join(rng.choice(["a", "b", "c", "größe", "7"], rng.integers(4), False)) for _ in desk],
+            "words": np.where(rng.random(120) < 0.1, np.nan, rng.integers(100, 3000, 120)),
+            "vector": [list(np.float32([q, -q, 1] + rng.normal(0, 0.1, 3))) for q in quality],
+        }
+    )
+    favourite = rng.integers(3, size=80)
+    users = pd.DataFrame({"reader": [f"{n:03}" for n in range(80)], "class": desks[favourite]})
+    user, item, age = rng.integers(80, size=rows), rng.integers(120, size=rows), rng.exponential(50, rows)
+    logit = quality[item] + 1.5 * (favourite[user] == desk[item]) - (desk[item] == 0) * age / 25 - 0.3
+    log = pd.DataFrame(
+        {
+            "reader": users["reader"].to_numpy()[user],
+            "story": items["story"].to_numpy()[item],
+            "seen": (START + pd.to_timedelta(released[item] + age, "h")).floor("s", ambiguous=True),
+            "clicked": (rng.random(rows) < expit(logit)).astype(int),
+            "Page Type": rng.choice(["home", "app", ""], rows),
+            "position": rng.integers(1, 9, rows),
+        }
+    )
+    log = log[log["seen"].between(START, START + pd.Timedelta(days=13))].sort_values("seen", ignore_index=True)
+    return {
+        "interactions": {"path": log, "user": "reader", "item": "story", "time": "seen", "label": "clicked"}
+        | {"categorical": ["Page Type"], "numeric": ["position"]},
+        "items": {"path": items, "released": "Published At", "categorical": ["desk"], "multi_valued": ["tags"]}
+        | {"numeric": ["words"], "vectors": ["vector"]},
+        "users": {"path": users, "categorical": ["class"]},
+        "timezone": "Europe/Berlin",
+        "interval": {"unit": "day", "count": 12},
+        "training": {"epochs": 3},
+    }
+
+
+def saved(config, folder):
+    """The config with its DataFrames as CSV files in the folder, and the path of its YAML file."""
+    import yaml
+
+    config = {key: dict(value) if isinstance(value, dict) else value for key, value in config.items()}
+    for name in ("interactions", "items", "users"):
+        if isinstance(frame := config.get(name, {}).get("path"), pd.DataFrame):
+            vectors = {"vector": frame["vector"].map(lambda v: ",".join(map(str, v)))} if "vector" in frame else {}
+            frame.assign(**vectors).to_csv(folder / f"{name}.csv", index=False)
+            config[name]["path"] = f"{name}.csv"
+    (folder / "ldri.yaml").write_text(yaml.safe_dump(config))
+    return folder / "ldri.yaml"
+
+
+def prepare(config, folder, overrides=(), flags=()):
+    from ldri_tf.config_file import load_config
+    from ldri_tf.workflow import run_stages
+
+    run_stages(load_config(config, overrides), folder, "prepare", flags)
+    return RunFolder(folder).require(Prepared)
+
+
+def train(config, folder, overrides=(), last="train"):
+    import ldri_tf
+    from ldri_tf.config_file import load_config
+    from ldri_tf.workflow import run_stages
+
+    run_stages(load_config(config, overrides), folder, last)
+    return ldri_tf.load(folder)
+
+
+def contents(prepared):
+    """Every stored file's bytes, by its name."""
+    folder = Path(prepared.folder)
+    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+def held_out_rows(prepared, split):
+    return pa.concat_tables(stored.load(prepared.rows_uri(s)) for s in prepared.splits[split].shards).to_pandas()
+
+
+def raw_rows(model, frame):
+    """A frame of ids, times and context with every feature joined, under the signature's names."""
+    return pa.concat_tables(raw_table(model.joiner.read(block)) for block in model.joiner.open([frame]).blocks())
+
+
+def through_session(servable, rows):
+    return servable.predict(DEFAULT, to_arrays(rows, servable.specs(DEFAULT)))
+
+
+def python(*arguments, check=True, **options):
+    """Run Python in a new process."""
+    options["env"] = os.environ | options.get("env", {})
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
