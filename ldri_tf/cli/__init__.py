@@ -1,8 +1,12 @@
 """The `ldri` command. It parses, calls and prints; the libraries load only inside a command."""
 
 import errno
+import gc
+import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 import typer
 
@@ -51,6 +55,13 @@ def dispatch(arguments: Sequence[str]) -> int:
     return 0
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
     silence_libraries()
-    sys.exit(dispatch(sys.argv[1:] if arguments is None else arguments))
+    # The libraries make millions of lasting objects. Searching them for cycles, and taking them apart at the end,
+    # would cost about two seconds of every command.
+    gc.set_threshold(200_000, 10, 10)
+    status = dispatch(sys.argv[1:] if arguments is None else arguments)
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

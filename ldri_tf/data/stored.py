@@ -24,6 +24,16 @@ def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
             writer.write_table(part, BLOCK_ROWS)
 
 
+def stash(uri: str, table: pa.Table) -> None:
+    """`save` for a file that lives only during one job: Arrow's own format needs no encoding."""
+    with files.open_file(uri, "wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+
+
+def unstash(uri: str) -> pa.Table:
+    return pa.ipc.open_stream(files.read_bytes(uri)).read_all()
+
+
 def to_bytes(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -6,8 +6,7 @@ from contextvars import ContextVar
 from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
-
+from ldri_tf.config import Training
 from ldri_tf.data.schema import ITEM, Field
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.noise import Noise
@@ -39,21 +38,21 @@ def recording_reads() -> Iterator[list[Read]]:
 class FieldEmbeddings(keras.layers.Layer):
     """Maps each field to one vector, with one gather for all the single-valued fields of a side.
 
-    A multi-valued field is the mean of its values. A vector field is centred, scaled and projected.
+    A multi-valued field is the mean of its values. A vector field is centred, scaled and projected. In training
+    some values read their field's unknown row, so that it learns.
 
     Args:
-        token_dropout: How often training reads a field's unknown row in place of its value.
-        id_dropout: The same for the item id, which new items lack.
+        prior_weight: The multiple of `training.regularization` that this table bears.
     """
 
-    def __init__(self, fields: Sequence[Field], width: int, token_dropout: float, id_dropout: float) -> None:
+    def __init__(self, fields: Sequence[Field], width: int, training: Training, prior_weight: float = 1.0) -> None:
         super().__init__()
-        self.fields, self.width = tuple(fields), width
+        self.fields, self.precision = tuple(fields), training.regularization * prior_weight
         coded = [field for field in fields if field.kind != "vectors"]
         # Row 0 is what padding reads, with weight 0.
         starts = list(accumulate((field.size for field in coded), initial=1))
         self.starts = {field.name: start for field, start in zip(coded, starts, strict=False)}
-        self.hide_rates = {field.name: id_dropout if field.name == ITEM else token_dropout for field in fields}
+        self.hide_rates = {field.name: training.id_dropout if field.name == ITEM else training.token_dropout for field in fields}
         self.table = self.add_weight("table", [starts[-1], width], initializer=keras.initializers.RandomNormal(0, 0.03))
         self.projections = [
             keras.layers.Dense(width, kernel_initializer=keras.initializers.RandomNormal(0, 0.05))
@@ -61,8 +60,6 @@ class FieldEmbeddings(keras.layers.Layer):
             if field.kind == "vectors"
         ]
         self.noise = Noise()
-        self.prior_weights = np.ones(width, np.float32)
-        """How much of `training.regularization` each column bears."""
 
     def call(self, features: Features, side: str, training: bool = False) -> tf.Tensor:
         """[B, the side's fields, width]."""

@@ -11,13 +11,14 @@ from ldri_tf.models.embeddings import Features, FieldEmbeddings
 
 
 class Matching(keras.layers.Layer):
-    """logit = b + sum_f w_f + backbone(e_1, ..., e_F). A row of the table holds e_f, then w_f."""
+    """logit = b + sum_f w_f + backbone(e_1, ..., e_F)."""
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__()
         size, training = config.model.embedding_size, config.training
-        self.embeddings = FieldEmbeddings(schema.fields, size + 1, training.token_dropout, training.id_dropout)
-        self.embeddings.prior_weights[-1] = 0.3  # A value's own effect is larger than any one of its factors.
+        self.embeddings = FieldEmbeddings(schema.fields, size, training)
+        # A value's own effect is larger than any one of its factors, so its prior is wider.
+        self.first_order = FieldEmbeddings(schema.fields, 1, training, prior_weight=0.3)
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))
@@ -26,11 +27,11 @@ class Matching(keras.layers.Layer):
 
     def terms(self, features: Features, side: str, training: bool = False) -> Terms:
         rows = self.embeddings(features, side, training=training)
-        linear = tf.reduce_sum(rows[:, :, -1], axis=1)
+        linear = tf.reduce_sum(self.first_order(features, side, training=training), axis=[1, 2])
         terms = {"linear": linear + self.bias if side == "user" else linear}
         if isinstance(self.backbone, AdditiveBackbone):
-            return terms | self.backbone.terms(rows[:, :, :-1], self.first_field[side])
-        return terms | {f"{side}_embeddings": rows[:, :, :-1]}
+            return terms | self.backbone.terms(rows, self.first_field[side])
+        return terms | {f"{side}_embeddings": rows}
 
     def call(self, terms: Terms, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """The logit [B], and the representation [B, r] with the first-order term in front."""

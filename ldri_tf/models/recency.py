@@ -16,18 +16,15 @@ class RecencyPerceptron(keras.layers.Layer):
     v joins the perceptron's own embeddings of the item's fields. Shapes: v [B, F * d], t [B, outputs].
     """
 
-    def __init__(self, schema: Schema, config: Config, outputs: int) -> None:
+    def __init__(self, schema: Schema, config: Config, outputs: int, width: int = 16) -> None:
         super().__init__()
         fields = schema.of_side("item")
         if not config.model.recency_item_id:
             # With the id, the perceptron memorises items where it should learn how content ages.
             fields = [field for field in fields if field.name != ITEM] or fields
-        training = config.training
-        self.embeddings = FieldEmbeddings(
-            fields, config.model.embedding_size, training.token_dropout, training.id_dropout
-        )
-        self.embeddings.prior_weights *= 3  # A curve takes more rows to learn than a level does.
-        self.first = keras.layers.Dense(64, "relu")
+        # A curve takes more rows to learn than a level does, so its prior is tighter.
+        self.embeddings = FieldEmbeddings(fields, width, config.training, prior_weight=3)
+        self.first = keras.layers.Dense(4 * width, "relu")
         self.dropout = Dropout(config.model.recency_dropout)
         self.second = keras.layers.Dense(outputs, "relu")
         self.residual = keras.layers.Dense(outputs)

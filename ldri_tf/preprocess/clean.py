@@ -77,7 +77,7 @@ class _CleanBatch(beam.DoFn):
         self.cleaner = self.cleaner or self.shared.acquire(self._create_cleaner)
         cleaned = self.cleaner(block)
         rows = cleaned.rows
-        stored.save(self.job.work_uri(f"{log}-{name}.parquet"), rows)
+        stored.stash(self.job.work_uri(f"{log}-{name}.arrow"), rows)
         if len(cleaned.rejects):
             stored.save(self.job.work_uri(f"{log}-{name}.rejects"), cleaned.rejects)
         for counter, count in cleaned.counts.items():
@@ -114,4 +114,4 @@ def _survey(parts: list[Part], job: Job, table_counts: list[dict[str, int]]) -> 
 
 
 def load_part(part: Part, job: Job) -> pa.Table:
-    return stored.load(job.work_uri(f"{part.log}-{part.name}.parquet"))
+    return stored.unstash(job.work_uri(f"{part.log}-{part.name}.arrow"))

@@ -24,15 +24,14 @@ class TableOptimizer(tf.Module):
     def __init__(self, layer: FieldEmbeddings, store: FeatureStore, settings: Training, batch_size: int) -> None:
         super().__init__()
         self.table, self.rate = layer.table, settings.embedding_learning_rate
-        self.prior_weights = layer.prior_weights
         reads = _reads_per_epoch(layer, store)
-        self.decay = tf.Variable(settings.regularization / reads, trainable=False)
+        self.decay = tf.Variable(layer.precision / reads, trainable=False)
         # A row that n rows of a batch read takes n steps at once, so it starts with steps n times smaller.
         per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
         self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
 
     def penalty_gradient(self, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.decay, rows)[..., None] * self.prior_weights * values
+        return tf.gather(self.decay, rows)[..., None] * values
 
     def apply(self, rows: tf.Tensor, gradient: tf.Tensor) -> None:
         self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))

@@ -179,4 +179,5 @@ class Product(keras.layers.Layer):
 def test_a_users_own_layer_is_a_backbone():
     method = method_for("plain", backbone=f"{__name__}:Product")
     method.matching.embeddings.table.assign(0.1 * tf.ones_like(method.matching.embeddings.table))
+    method.matching.first_order.table.assign(0.1 * tf.ones_like(method.matching.first_order.table))
     assert method.score(rows([0]))["score"].numpy() == pytest.approx(expit(np.log(1 / 3) + 0.3 + 0.16))

@@ -25,7 +25,7 @@ class Residual(Method):
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
         self.matching = Matching(schema, config)
-        self.perceptron = RecencyPerceptron(schema, config, config.model.knots)
+        self.perceptron = RecencyPerceptron(schema, config, config.model.knots, width=8)
         prior = interval_prior(schema)
         basis = knot_matrix(schema.interval_rows, config.model.knots)
         # The last column is for an unknown interval.

@@ -45,7 +45,7 @@ class Tccm(Method):
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
         width, training, count = config.model.embedding_size, config.training, schema.intervals.count
-        self.embeddings = FieldEmbeddings(schema.fields, width, training.token_dropout, training.id_dropout)
+        self.embeddings = FieldEmbeddings(schema.fields, width, training)
         self.towers = {name: Tower(width) for name in (*self.sides, "popularity")}
         self.rates = TokenRates(schema)
         self.bucket_table = self.add_weight("buckets", [BUCKETS, width], initializer="random_normal")
