@@ -24,7 +24,7 @@ NOW = 1651500000
 
 def exported(method: str) -> Path:
     config = simulated("pure")
-    flags = settings(model__method=method, training__epochs=1, interactions__random_exposure="null", split__test_days=0)
+    flags = settings(model__method=method, training__epochs=1, interactions__random_exposure="null", split__test_days=20, split__validation_days=1)
     return Path(
         ldri("export", config, "-o", WORK / "out" / f"rank-{method}", "--json", *flags).json["files"]["SavedModel"]
     )
@@ -60,13 +60,11 @@ def rank() -> dict[str, Any]:
         ways["session"][name] = lambda s=session, o=[t.name for t in found.outputs.values()], f=feeds: s.run(o, f)
         model, tensors = tf.saved_model.load(str(folder)), {key: tf.constant(v) for key, v in inputs.items()}
         ways["python"][name] = lambda m=model, s=signature, t=tensors: m.signatures[s](**t)
-    result = {}
+    result: dict[str, dict[str, str]] = {way: {} for way in ways}
     for way, calls in ways.items():
-        ms = {name: np.median(times) for name, times in interleaved(calls, 1500).items()}
-        result[way] = {
-            name: {"ms": ms[name], "times deepctr": ms["deepctr"] / ms[name], "over plain": ms[name] / ms["plain"]}
-            for name in ms
-        }
+        for pair in [(method, other) for method in ("ldri-residual", "ldri") for other in ("deepctr", "plain")]:
+            first, second = map(np.median, interleaved({name: calls[name] for name in pair}, 1000).values())
+            result[way][" against ".join(pair)] = f"{first:.2f} ms, {second:.2f} ms: {second / first:.2f}x as fast"
     return result
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from ldri_tf.config import Interval
 
 HOUR, DAY = 3600, 86400
+_FAR = np.int64(2**60)
 _YEAR_2100 = 4102444800
 
 
@@ -66,11 +67,17 @@ class Intervals(BaseModel):
         """Times on the axis along which ages are measured: seconds for hours, else calendar days."""
         return time if self.unit == "hour" else self.day(time, ops)
 
-    def of(self, time: Any, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+    def start(self, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+        """The position of each release. A missing one is so far ahead that `since` can tell."""
+        return ops.where(released == 0, _FAR, self.position(released, ops))
+
+    def since(self, time: Any, start: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """The interval of each row. A row before the release is in interval 0."""
-        age = self.position(time, ops) - self.position(released, ops)
-        interval = ops.step(self.scaled_edges, list(range(self.count)), age)
-        return ops.where((time == 0) | (released == 0), np.int64(self.count), interval)
+        age = ops.where(time == 0, -_FAR, self.position(time, ops)) - start
+        return ops.step([-int(_FAR) // 2, *self.scaled_edges], [self.count, *range(self.count)], age)
+
+    def of(self, time: Any, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+        return self.since(time, self.start(released, ops), ops)
 
     def labels(self) -> list[str]:
         """Each interval's ages, such as "0", "3-6" and "29+"."""

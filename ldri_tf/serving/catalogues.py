@@ -46,7 +46,7 @@ class Catalogue(tf.Module):
         self.index = Index(stored.whole(table[IDS[side]]))
         table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
         if side == "item":
-            self.released = tf.Variable(table[RELEASED].to_numpy(), trainable=False)
+            self.released = _variable(store.schema.intervals.start(table[RELEASED].to_numpy()))
         encoded = store.encode_once(table, store.schema.of_side(side))
         # A function, so that saving does not track the Keras model and trace each of its layers.
         self._side_terms = lambda features: method.side_terms(features, side)
@@ -64,10 +64,14 @@ class Catalogue(tf.Module):
         batch = to_batch({name: column[start : start + rows] for name, column in encoded.items()})
         return self._side_terms({name: tf.constant(column) for name, column in batch.items()})
 
-    def terms(self, rows: tf.Tensor) -> Terms:
-        """`Method.side_terms` of the rows [R]."""
-        read = {name: _gather(column, rows) for name, column in zip(self.names, self.columns, strict=True)}
-        return read if self.cached else self._side_terms(read)
+    def terms(self, places: tf.Tensor) -> Terms:
+        """`Method.side_terms` of the rows in `places` [B, N, 1], each as [B, N, ...]."""
+        columns = dict(zip(self.names, self.columns, strict=True))
+        if self.cached:
+            return {name: _gather(column, places) for name, column in columns.items()}
+        shape, flat = tf.shape(places), tf.reshape(places, [-1, 1])
+        terms = self._side_terms({name: _gather(column, flat) for name, column in columns.items()})
+        return {name: tf.reshape(term, [shape[0], shape[1], *term.shape[1:]]) for name, term in terms.items()}
 
 
 def _variable(values: np.ndarray | tf.Tensor) -> tf.Variable:
@@ -80,10 +84,10 @@ def _stored(column: pa.Array) -> list[tf.Variable]:
     return [_variable(to_batch({"": column})[""])]
 
 
-def _gather(column: list[tf.Variable], rows: tf.Tensor) -> tf.Tensor:
+def _gather(column: list[tf.Variable], places: tf.Tensor) -> tf.Tensor:
     if len(column) == 1:
-        return tf.gather(column[0], rows)
+        return tf.gather_nd(column[0], places)  # Unlike `gather`, it does not hand a request's few rows to threads.
     values, offsets = column
-    start, end = tf.gather(offsets, rows)[:, None], tf.gather(offsets, rows + 1)[:, None]
-    places = start + tf.range(tf.maximum(tf.reduce_max(end - start), 1))
-    return tf.gather(values, tf.where(places < end, places, values.shape[0] - 1))
+    start, end = tf.gather(offsets, places), tf.gather(offsets, places + 1)
+    cells = start + tf.range(tf.maximum(tf.reduce_max(end - start), 1))
+    return tf.gather(values, tf.where(cells < end, cells, values.shape[0] - 1))

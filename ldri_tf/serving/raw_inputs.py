@@ -10,6 +10,7 @@ from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, Field
 from ldri_tf.legacy_keras import tf
 
 _KEYS_AT_ONCE = 1 << 18
+_NO_KEYS = b"\xff\x00", b"\xff\x01"  # They are not UTF-8, so no id is either of them.
 
 
 class TensorOps(ArrayOps):
@@ -17,15 +18,13 @@ class TensorOps(ArrayOps):
 
     @staticmethod
     def step(edges: list[int], values: list[int], x: tf.Tensor) -> tf.Tensor:
-        if edges == list(range(1, len(values))) and values == list(range(len(values))):
-            return tf.minimum(tf.maximum(x, 0), len(edges))
         found = tf.raw_ops.UpperBound(sorted_inputs=np.array([edges], np.int64), values=tf.reshape(x, [1, -1]))
         return tf.reshape(tf.gather(np.array(values, np.int64), found), tf.shape(x))
 
 
-def moment(intervals: Intervals, time: tf.Tensor, released: tf.Tensor) -> dict[str, tf.Tensor]:
-    """The interval and the day of each row, flat. `time` is broadcast against `released`."""
-    interval = intervals.of(time, released, TensorOps)
+def moment(intervals: Intervals, time: tf.Tensor, start: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The interval and the day of each row, flat. `time` is broadcast against `start`, from `Intervals.start`."""
+    interval = intervals.since(time, start, TensorOps)
     day = tf.broadcast_to(intervals.day(time, TensorOps), tf.shape(interval))
     return {name: tf.cast(tf.reshape(x, [-1]), tf.int32) for name, x in {INTERVAL: interval, DAY_NUMBER: day}.items()}
 
@@ -47,7 +46,8 @@ class Index(tf.Module):
 
     def __init__(self, keys: pa.Array) -> None:
         super().__init__()
-        self.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, 0)
+        buckets = 1 << int(1.3 * len(keys) + 4).bit_length()
+        self.table = tf.lookup.experimental.DenseHashTable(tf.string, tf.int32, 0, *_NO_KEYS, buckets)
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             part = keys[start : start + _KEYS_AT_ONCE].to_numpy(zero_copy_only=False)
             self.table.insert(tf.constant(part, tf.string), np.arange(len(part), dtype=np.int32) + start + 1)

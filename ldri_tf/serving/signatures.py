@@ -8,7 +8,7 @@ from ldri_tf.data.schema import RELEASED, TIME, USER, Field
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method, Scores, add_terms
 from ldri_tf.serving.catalogues import Catalogue
-from ldri_tf.serving.raw_inputs import Encoder, moment, require
+from ldri_tf.serving.raw_inputs import Encoder, TensorOps, moment, require
 from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Spec
 
 Inputs = dict[str, tf.Tensor]
@@ -35,26 +35,25 @@ class Signatures:
     def serving_default(self, inputs: Inputs) -> Scores:
         inputs = _of_one_length(inputs)
         features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
-        return self.method.score(features | moment(self.schema.intervals, inputs[TIME], inputs[RELEASED]))
+        start = self.schema.intervals.start(inputs[RELEASED], TensorOps)
+        return self.method.score(features | moment(self.schema.intervals, inputs[TIME], start))
 
     def rank(self, inputs: Inputs) -> Scores:
         inputs, state = _of_one_length(inputs), self.state
-        shape = tf.shape(inputs[CANDIDATES])
-        shares = [state.users.terms(state.users.index.find(inputs[USER]))]
+        shares = [state.users.terms(tf.reshape(state.users.index.find(inputs[USER]), [-1, 1, 1]))]
         if context := self.schema.of_side("context"):
             features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
-            shares.append(self.method.side_terms(features, "context"))
+            shares.append({name: tf.expand_dims(t, 1) for name, t in self.method.side_terms(features, "context").items()})
+        shape = tf.shape(inputs[CANDIDATES])
         rows = state.items.index.find_many(tf.reshape(inputs[CANDIDATES], [-1]))
-        terms = state.items.terms(rows)
+        places = tf.expand_dims(tf.reshape(rows, shape), 2)
+        terms = state.items.terms(places)
         for name, term in add_terms(shares).items():
-            wide = tf.concat([shape, tf.constant(term.shape.as_list()[1:], tf.int32)], axis=0)
-            term = tf.expand_dims(term, 1)
-            joined = tf.reshape(terms[name], wide) + term if name in terms else tf.broadcast_to(term, wide)
-            terms[name] = tf.reshape(joined, [-1, *term.shape[2:]])
-        released = tf.reshape(tf.gather(state.items.released, rows), shape)
-        scores = self.method.score_terms(
-            terms, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), released)
-        )
+            wide = [shape[0], shape[1], *term.shape[2:]]
+            terms[name] = terms[name] + term if name in terms else tf.broadcast_to(term, wide)
+        flat = {name: tf.reshape(term, [-1, *term.shape[2:]]) for name, term in terms.items()}
+        start = tf.gather_nd(state.items.released, places)
+        scores = self.method.score_terms(flat, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), start))
         return {name: tf.reshape(score, shape) for name, score in scores.items()}
 
 
@@ -66,7 +65,7 @@ def _spec(field: Field) -> Spec:
 
 def _of_one_length(inputs: Inputs) -> Inputs:
     """The inputs, behind a check: TensorFlow would broadcast one of length 1."""
-    lengths = [tf.gather(tf.shape(values), 0) for values in inputs.values()]
-    same = tf.reduce_all(tf.equal(tf.stack(lengths), lengths[0]))
+    lengths = tf.stack([tf.shape(x)[0] if x.shape.rank > 1 else tf.size(x) for x in inputs.values()])
+    same = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))
     with tf.control_dependencies([require(same, "Every input must have the same number of rows.")]):
         return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))

@@ -105,6 +105,7 @@ class Stepper(tf.Module):
             total = tf.add_n([loss, *self.method.losses])
         wanted = list(self.dense), [read.values for read in reads]
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
+        dense = [tf.convert_to_tensor(gradient) for gradient in dense]
         by_table = [
             [
                 (read.rows, gradient * self.slice_rows + table.penalty_gradient(read.rows, read.values))

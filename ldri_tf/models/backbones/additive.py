@@ -37,6 +37,16 @@ class MLP(keras.layers.Layer):
         return x
 
 
+class Head(keras.layers.Layer):
+    """h . x: [B, r] to [B]. A matrix product with one column is slower."""
+
+    def build(self, shape: tf.TensorShape) -> None:
+        self.h = self.add_weight("h", [shape[1]])
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(x * self.h, axis=1)
+
+
 def flatten(embeddings: tf.Tensor) -> tf.Tensor:
     """[B, F, d] as [B, F * d]."""
     return tf.reshape(embeddings, [-1, embeddings.shape[1] * embeddings.shape[2]])

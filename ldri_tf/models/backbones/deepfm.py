@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Terms, flatten
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Head, Terms, flatten
 
 
 class DeepFM(AdditiveBackbone):
@@ -17,7 +17,7 @@ class DeepFM(AdditiveBackbone):
         super().__init__()
         self.first_width = hidden[0]
         self.mlp = MLP(hidden[1:])
-        self.head = keras.layers.Dense(1, use_bias=False)
+        self.head = Head()
 
     def build(self, shape: tf.TensorShape) -> None:
         self.kernel = self.add_weight("kernel", [shape[1] * shape[2], self.first_width])
@@ -37,4 +37,4 @@ class DeepFM(AdditiveBackbone):
     def from_terms(self, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:
         pairs = (tf.reduce_sum(tf.square(terms["sum"]), axis=1) - terms["squares"]) / 2
         hidden = self.mlp(tf.nn.relu(terms["hidden"]))
-        return pairs + tf.squeeze(self.head(hidden), 1), tf.concat([pairs[:, None], hidden], axis=1)
+        return pairs + self.head(hidden), tf.concat([pairs[:, None], hidden], axis=1)

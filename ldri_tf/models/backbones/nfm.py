@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Terms
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Head, Terms
 
 
 class NFM(AdditiveBackbone):
@@ -15,11 +15,11 @@ class NFM(AdditiveBackbone):
     def __init__(self, hidden: Sequence[int]) -> None:
         super().__init__()
         self.mlp = MLP(hidden)
-        self.head = keras.layers.Dense(1, use_bias=False)
+        self.head = Head()
 
     def terms(self, embeddings: tf.Tensor, first_field: int) -> Terms:
         return {"sum": tf.reduce_sum(embeddings, axis=1), "squares": tf.reduce_sum(tf.square(embeddings), axis=1)}
 
     def from_terms(self, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:
         interactions = (tf.square(terms["sum"]) - terms["squares"]) / 2
-        return tf.squeeze(self.head(self.mlp(interactions)), 1), interactions
+        return self.head(self.mlp(interactions)), interactions

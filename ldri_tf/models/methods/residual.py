@@ -56,7 +56,7 @@ class Residual(Method):
         offset = pick(terms["curve"], moment[INTERVAL])
         return {
             "score": tf.sigmoid(logit + offset),
-            "score_iter": tf.linalg.matvec(tf.sigmoid(logit[:, None] + terms["curve"]), self.prior),
+            "score_iter": tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + terms["curve"]) * self.prior, axis=1),
             "matching": tf.sigmoid(logit),
             "recency": tf.sigmoid(offset),
         }

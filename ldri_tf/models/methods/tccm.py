@@ -21,8 +21,9 @@ class Tower(keras.layers.Layer):
         self.hidden, self.weight = keras.layers.Dense(width, "tanh"), keras.layers.Dense(1, use_bias=False)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        attention = tf.nn.softmax(tf.matmul(self.query(x), x, transpose_b=True) / x.shape[2] ** 0.5)
-        x += attention @ self.value(x)
+        # Products and sums, because many tiny matrix products are slow.
+        attention = tf.nn.softmax(tf.reduce_sum(self.query(x)[:, :, None] * x[:, None], axis=3) / x.shape[2] ** 0.5)
+        x += tf.reduce_sum(attention[..., None] * self.value(x)[:, None], axis=2)
         # Scaled to a sum, which keeps each field's gradient the size that it has in the backbones.
         return x.shape[1] * tf.reduce_sum(tf.nn.softmax(self.weight(self.hidden(x)), axis=1) * x, axis=1)
 
@@ -68,8 +69,8 @@ class Tccm(Method):
         # One coordinate of each tower is its bias, as the first-order term is in the backbones.
         user, item = terms["user"], terms["item"]
         matching = self.bias + user[:, 0] + item[:, 0] + tf.reduce_sum(user[:, 1:] * item[:, 1:], axis=1)
-        buckets = tf.one_hot(self.rates(terms["tokens"], moment[DAY_NUMBER]), BUCKETS)
-        popularity = self.popularity(self.towers["popularity"](tf.tensordot(buckets, self.bucket_table, 1)))
+        buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], moment[DAY_NUMBER]))
+        popularity = self.popularity(self.towers["popularity"](buckets))
         staleness = tf.maximum(tf.gather(self.timeliness(self.interval_table)[:, 0], self.supported), 0.1)[None]
         gate = self.gate(user)
         mixed = gate * matching[:, None] + (1 - gate) * popularity * staleness**-self.timeliness_power
