@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,13 @@ NOW = 1651500000
 
 def exported(method: str) -> Path:
     config = simulated("pure")
-    flags = settings(model__method=method, training__epochs=1, interactions__random_exposure="null", split__test_days=20, split__validation_days=1)
+    flags = settings(
+        model__method=method,
+        training__epochs=1,
+        interactions__random_exposure="null",
+        split__test_days=20,
+        split__validation_days=1,
+    )
     return Path(
         ldri("export", config, "-o", WORK / "out" / f"rank-{method}", "--json", *flags).json["files"]["SavedModel"]
     )
@@ -57,7 +64,7 @@ def rank() -> dict[str, Any]:
         feeds = {
             found.inputs[key].name: np.array(v, object if isinstance(v, list) else None) for key, v in inputs.items()
         }
-        ways["session"][name] = lambda s=session, o=[t.name for t in found.outputs.values()], f=feeds: s.run(o, f)
+        ways["session"][name] = partial(session.run, [tensor.name for tensor in found.outputs.values()], feeds)
         model, tensors = tf.saved_model.load(str(folder)), {key: tf.constant(v) for key, v in inputs.items()}
         ways["python"][name] = lambda m=model, s=signature, t=tensors: m.signatures[s](**t)
     result: dict[str, dict[str, str]] = {way: {} for way in ways}
@@ -82,9 +89,7 @@ def serving(base: Path) -> Iterator[tuple[dict[str, str], int]]:
 def ports() -> dict[str, Any]:
     with serving(exported("ldri-residual").parent) as (addresses, _):
         calls = {
-            f"{port}, {count}": lambda c=Client(address), items=list(map(str, range(count))): c.rank(
-                "7", items, NOW, tab="1"
-            )
+            f"{port}, {count}": partial(Client(address).rank, "7", list(map(str, range(count))), NOW, tab="1")
             for port, address in addresses.items()
             for count in (100, 1000, 5000)
         }

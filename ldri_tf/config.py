@@ -289,7 +289,7 @@ class Training(Section):
     """How much of the running average of the weights each new snapshot keeps. 0 uses the last weights."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """The same seed gives the same model."""
-    warm_start: str | None = None
+    warm_start: Annotated[str | None, BeforeValidator(lambda path: path and str(path))] = None
     """An earlier run's folder, whose weights training starts from."""
 
 

@@ -48,6 +48,9 @@ def load_config(source: ConfigLike, overrides: Overrides = (), data: str | None 
         folder, raw = files.parent(files.absolute(name)), _read(name)
     config = validate(Config, apply_overrides(raw, overrides), name)
     _resolve_paths(config, folder)
+    if earlier := config.training.warm_start:  # As an override it pairs with -o, so it starts from the same folder.
+        in_file = earlier == (raw.get("training") or {}).get("warm_start")
+        config.training.warm_start = files.absolute(earlier, folder if in_file else "")
     return validate(Config, _plain(config), name)
 
 
@@ -174,8 +177,6 @@ def _resolve_paths(config: Config, folder: str) -> None:
         section = getattr(config, name)
         if sources := getattr(section, key, None):
             setattr(section, key, [s if is_frame(s) else files.absolute(s, folder) for s in sources])
-    if config.training.warm_start:
-        config.training.warm_start = files.absolute(config.training.warm_start, folder)
     log = [id(s) if is_frame(s) else s for s in config.interactions.path]
     for side in (config.users, config.items):
         # A log named as its own table is a flat log: each row keeps the values it had at the time.

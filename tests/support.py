@@ -31,7 +31,7 @@ def news(rows=6000, seed=0):
             "desk": desks[desk],
             "tags": [",".join(rng.choice(["a", "b", "c", "größe", "7"], rng.integers(4), False)) for _ in desk],
             "words": np.where(rng.random(120) < 0.1, np.nan, rng.integers(100, 3000, 120)),
-            "vector": [list(np.float32([q, -q, 1] + rng.normal(0, 0.1, 3))) for q in quality],
+            "vector": [list(np.float32(rng.normal([q, -q, 1], 0.1))) for q in quality],
         }
     )
     favourite = rng.integers(3, size=80)
@@ -109,6 +109,12 @@ def raw_rows(model, frame):
 
 def through_session(servable, rows):
     return servable.predict(DEFAULT, to_arrays(rows, servable.specs(DEFAULT)))
+
+
+def heavy_libraries_after(*arguments):
+    """Which of them a command has loaded when it ends."""
+    code = "import sys, ldri_tf.cli; ldri_tf.cli.dispatch(sys.argv[1:]); print(*sys.modules)"
+    return {"tensorflow", "apache_beam", "pandas"} & set(python("-c", code, *arguments).stdout.splitlines()[-1].split())
 
 
 def python(*arguments, check=True, **options):

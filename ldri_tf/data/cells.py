@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ldri_tf.data.lookup import hash_text
 from ldri_tf.data.tables import Block, Fault, is_list
 
 MAX_LIST_VALUES = 1_000
@@ -62,6 +63,19 @@ def keys(block: Block, column: str) -> pa.Array:
     text = ids(block, column)
     block.refuse(Fault(mask(pc.equal(text, "")), column, "is not an id", "Fill it in, or remove the row"))
     return text
+
+
+def key_numbers(block: Block, column: str) -> pa.Array:
+    """`keys` as int64, where ids are only compared: a plain whole number is itself, and other text its hash."""
+    values = block.column(column)
+    if pa.types.is_signed_integer(values.type) and not values.null_count and np.abs(values).max(initial=0) < 10**18:
+        return values.cast(pa.int64())
+    distinct = pc.dictionary_encode(keys(block, column))
+    text = distinct.dictionary
+    plain = matches(text, r"^(0|-?[1-9]\d{0,17})$")
+    numbers = np.empty(len(text), np.int64)
+    numbers[plain], numbers[~plain] = text.filter(plain).cast(pa.int64()), hash_text(text.filter(~plain)).view(np.int64)
+    return pa.array(numbers).take(distinct.indices)
 
 
 def delimited(block: Block, column: str, separators: str) -> pa.Array:
@@ -137,6 +151,9 @@ LABEL_REMEDY = "Use 1/0 or true/false, or give a threshold, such as `label: {col
 
 def flags(block: Block, column: str) -> tuple[np.ndarray, Fault]:
     """A 0/1 column. Any other number shows that the column is no flag at all, and stops the run."""
+    values = block.column(column)
+    if pa.types.is_integer(values.type) and not values.null_count and not (values.to_numpy() >> 1).any():
+        return values.to_numpy() == 1, Fault(np.zeros(len(block), bool), column, "", "")
     distinct = pc.dictionary_encode(block.text(column))
     text = pc.ascii_lower(canonical(pc.replace_substring(distinct.dictionary, ",", ".")))
     rows = distinct.indices.to_numpy()

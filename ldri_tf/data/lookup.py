@@ -29,6 +29,8 @@ def _as_index(text: pa.Array | pa.ChunkedArray) -> pd.Index:
 
 def hash_text(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A 64-bit hash that is the same in every process."""
+    if pa.types.is_integer(values.type):
+        return pd.util.hash_array(whole(values).to_numpy())
     distinct = pc.dictionary_encode(whole(values))
     hashes = pd.util.hash_array(distinct.dictionary.to_numpy(zero_copy_only=False), categorize=False)
     return hashes[distinct.indices.to_numpy()]

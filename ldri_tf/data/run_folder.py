@@ -112,6 +112,9 @@ class Trained(Result):
 
 class Scored(Result):
     stage = "scored"
+    command = "ldri evaluate"
+    model: str = ""
+    """The fingerprint of the model that was scored."""
     metrics: dict[str, Any] = {}
 
     def table_uri(self, split: str) -> str:

@@ -10,8 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.config import Reading, is_frame
-from ldri_tf.data import files, stored
-from ldri_tf.data.formats import Format, Span, naming_damage, open_format, plain_name
+from ldri_tf.data import files, stored, text_blocks
+from ldri_tf.data.column_formats import Frame, Parquet
+from ldri_tf.data.formats import Format, Span, naming_damage, plain_name
+from ldri_tf.data.text_formats import HEAD_BYTES, Delimited, JsonLines, Text
 from ldri_tf.errors import InputError, examples, quote, suggest
 
 MAX_CELL_BYTES = 1 << 18
@@ -63,7 +65,7 @@ class Table:
 
     def open(self, source: Any) -> Format:
         """Read one file's header, and check that it has the required columns."""
-        file = open_format(source, self.reading, self.required)
+        file = _open_format(source, self.reading, self.required)
         for name in self.required:
             if _match(name, file) is None:
                 hint = " If its cells are split by another character, set `delimiter`." * (len(file.columns) == 1)
@@ -182,6 +184,22 @@ class Block:
                 f"{self.file.name}, row {number}: {quote(line)} is {MALFORMED}. "
                 "Mend or remove it; a cell that holds the delimiter needs double quotes."
             )
+
+
+def _open_format(source: Any, reading: Reading, wanted: Sequence[str]) -> Format:
+    """Read a file's header. The `wanted` names tell it from title lines above it."""
+    if is_frame(source):
+        return Frame(source)
+    with naming_damage(source), text_blocks.open_bytes(source) as stream:
+        head = stream.read(HEAD_BYTES)
+    if head.startswith(b"PAR1"):
+        return Parquet(source)
+    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{source} is a workbook or an archive. Save the sheet as CSV.")
+    if head.startswith(b"\x1f\x8b"):
+        raise InputError(f"{source} is gzip data. Add .gz to its name.")
+    text = Text(source, reading, head)
+    return JsonLines(text) if text.head.lstrip().startswith((b"{", b"[")) else Delimited(text, reading, wanted)
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -16,7 +16,10 @@ _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d(:?\d\d){0,2}(\.\d+)?"
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _NOT_A_TIME = np.iinfo(np.int64).min
-_REMEDY = "Write it like 2022-04-25 or 2022-04-25T18:00:00+08:00, or set `time_format` for this table"
+_REMEDY = (
+    "Write it like 2022-04-25 or 2022-04-25T18:00:00+08:00, not as a spreadsheet's day number, "
+    "or set `time_format` for this table"
+)
 
 
 def times(block: Block, column: str, timezone: str) -> tuple[np.ndarray, Fault]:

@@ -21,11 +21,15 @@ class Ranking:
         key = user.astype(np.int64) << 32 | _falling_rank(score)
         self.order = np.argsort(key)
         key = key[self.order]
+        starts_tie = np.append(True, key[1:] != key[:-1])
+        if score.dtype != np.float32:  # The key holds a float32. Put the few rows that it cannot tell apart in order.
+            close = np.flatnonzero(~starts_tie | ~np.append(starts_tie[1:], True))
+            self.order[close] = self.order[close][np.lexsort([-score[self.order[close]], key[close]])]
+            starts_tie[close[1:]] |= score[self.order[close[1:]]] != score[self.order[close[:-1]]]
         self.user, self.label = user[self.order], label[self.order].astype(bool)
         self.rows = np.bincount(user)
         self.positives = np.bincount(self.user[self.label], minlength=len(self.rows))
         self.user_start = np.cumsum(self.rows) - self.rows
-        starts_tie = np.append(True, key[1:] != key[:-1])
         self._tie = np.cumsum(starts_tie, dtype=np.int32) - 1
         self._tie_edges = np.append(np.flatnonzero(starts_tie), len(key))
         self._positives_before = np.append(np.int32(0), np.cumsum(self.label, dtype=np.int32))
@@ -86,11 +90,10 @@ def discount_sums(longest: int) -> np.ndarray:
 
 
 def _falling_rank(score: np.ndarray) -> np.ndarray:
-    """Numbers below 2^32 that rise as the score falls, and tie where it ties."""
-    if score.dtype == np.float32:
-        bits = (score + np.float32(0)).view(np.int32).astype(np.int64)
-        return np.where(bits < 0, bits + (1 << 32), (1 << 31) - 1 - bits)
-    return np.unique(-score.astype(np.float64), return_inverse=True)[1]
+    """Numbers below 2^32 that rise as the score's float32 falls."""
+    with np.errstate(over="ignore"):
+        bits = (score.astype(np.float32) + np.float32(0)).view(np.uint32)
+    return np.where(bits >> 31, bits, (1 << 31) - 1 - bits)
 
 
 def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:

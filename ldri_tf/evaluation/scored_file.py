@@ -86,7 +86,7 @@ def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
 
 def _read(block: Block, request: Request) -> pa.Table:
     block.refuse_malformed()
-    columns = {name: cells.keys(block, getattr(request, name)) for name in ("user", "item")}
+    columns = {name: cells.key_numbers(block, getattr(request, name)) for name in ("user", "item")}
     label, fault = cells.flags(block, request.label)
     block.refuse(fault._replace(remedy="Use 1/0 or true/false"))
     score = cells.numbers(block, request.score)[0]
@@ -111,7 +111,7 @@ def _training_popularity(request: Request) -> pd.Series:
     def counted() -> Iterator[pd.Series]:
         for block in Table([request.train], request, [request.item], [request.label]).blocks():
             block.refuse_malformed()
-            items = cells.keys(block, request.item)
+            items = cells.key_numbers(block, request.item)
             if request.label in block:
                 label, fault = cells.flags(block, request.label)
                 block.refuse(fault)

@@ -1,5 +1,6 @@
 """The tables that lists and trials read. Each may be a path, a glob or a DataFrame."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,11 @@ from ldri_tf.errors import InputError, examples, quote
 
 FACTORS = ("onboarding", "feed")
 _CONTROLS = ("0", "false", "no", "off", "control", "baseline", "stable", "old")
+
+
+def topic_key(topic: str) -> str:
+    """Topics are typed by people, so case and the way that accents are stored do not matter."""
+    return unicodedata.normalize("NFKC", topic).casefold()
 
 
 def read_users(source: Any) -> pd.DataFrame:

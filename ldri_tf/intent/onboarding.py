@@ -11,7 +11,7 @@ import pandas as pd
 
 from ldri_tf import progress
 from ldri_tf.errors import InputError, examples, suggest
-from ldri_tf.intent.inputs import read_channels, read_users, treated
+from ldri_tf.intent.inputs import read_channels, read_users, topic_key, treated
 
 
 def onboard(
@@ -26,12 +26,12 @@ def onboard(
     places: dict[str, list[int]] = defaultdict(list)
     for place, topics in enumerate(chart["topics"]):
         for topic in topics:
-            places[topic.casefold()].append(place)
+            places[topic_key(topic)].append(place)
     _report_unknown({topic for topics in people["topics"] for topic in topics}, set(places))
 
     @functools.lru_cache(1 << 14)
     def entries(topics: tuple[str, ...]) -> list[tuple[int, str]]:
-        return list(islice(_in_turn({topic: places.get(topic.casefold(), []) for topic in topics}, len(chart)), size))
+        return list(islice(_in_turn({topic: places.get(topic_key(topic), []) for topic in topics}, len(chart)), size))
 
     informed = treated(people, "onboarding", assignment, baseline)
     lists = [
@@ -64,7 +64,7 @@ def _in_turn(places: dict[str, list[int]], channels: int) -> Iterator[tuple[int,
 
 
 def _report_unknown(intended: set[str], known: set[str]) -> None:
-    unknown = sorted(topic for topic in intended if topic.casefold() not in known)
+    unknown = sorted(topic for topic in intended if topic_key(topic) not in known)
     if unknown and len(unknown) == len(intended) > 1:
         raise InputError(
             f"No channel has any of the users' topics: {examples(unknown)}. Channels have {examples(sorted(known))}."

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ldri_tf.data.frames import read_frame, refuse_row
-from ldri_tf.intent.inputs import read_channels, read_users
+from ldri_tf.intent.inputs import read_channels, read_users, topic_key
 
 EVENTS = ("onboard", "subscribe", "unsubscribe", "listen", "rate")
 
@@ -60,7 +60,7 @@ def study_outcomes(events: Any, users: Any, channels: Any, everyone: pd.Index) -
 def _related(log: pd.DataFrame, users: pd.DataFrame, channels: pd.DataFrame) -> list[bool]:
     """Whether each event's channel has a topic that its user intends."""
     intended, covered = (
-        {key: {topic.casefold() for topic in topics} for key, topics in zip(table[name], table["topics"], strict=True)}
+        {key: {topic_key(topic) for topic in topics} for key, topics in zip(table[name], table["topics"], strict=True)}
         for table, name in ((users, "user"), (channels, "channel"))
     )
     none: set[str] = set()

@@ -52,7 +52,9 @@ class FieldEmbeddings(keras.layers.Layer):
         # Row 0 is what padding reads, with weight 0.
         starts = list(accumulate((field.size for field in coded), initial=1))
         self.starts = {field.name: start for field, start in zip(coded, starts, strict=False)}
-        self.hide_rates = {field.name: training.id_dropout if field.name == ITEM else training.token_dropout for field in fields}
+        self.hide_rates = {
+            field.name: training.id_dropout if field.name == ITEM else training.token_dropout for field in fields
+        }
         self.table = self.add_weight("table", [starts[-1], width], initializer=keras.initializers.RandomNormal(0, 0.03))
         self.projections = [
             keras.layers.Dense(width, kernel_initializer=keras.initializers.RandomNormal(0, 0.05))

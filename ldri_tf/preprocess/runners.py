@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import logging
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -68,7 +69,8 @@ def running(
             pipeline = beam.Pipeline(options=options)
         except ValueError as error:
             raise InputError(f"Beam's flags: {' '.join(str(error).split())}") from None
-        yield pipeline
+        with _without_hint_warnings():
+            yield pipeline
         try:
             state = pipeline.run().wait_until_finish()
         except Exception as error:
@@ -76,6 +78,20 @@ def running(
             raise
         if state != "DONE":
             raise LdriError(f"The Beam job ended as {state}. See the runner's log, then run again.")
+
+
+@contextmanager
+def _without_hint_warnings() -> Iterator[None]:
+    """Beam warns about the type hints of its own transforms."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return "type hint will be ignored" not in record.getMessage()
+
+    logging.getLogger().addFilter(is_other)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeFilter(is_other)
 
 
 def _configure_dataflow(options: PipelineOptions, work: str, inputs: Sequence[str]) -> None:

@@ -71,6 +71,8 @@ class Shelf:
                 files.copy(f"{export}/{path}", f"{folder}/{path}")
             files.write_json(f"{folder}/{_NOTE}", {"format": FORMAT, "withdrawn": sorted(withdrawn), **note})
 
+        if self.versions:  # On an object store, what a killed push left takes a place among the latest.
+            write_model_config(self.base)
         number = versions.publish(self.base, write)
         write_model_config(self.base)
         return number
@@ -90,7 +92,7 @@ def write_model_config(base: str) -> None:
     written = None
     while True:
         shelf = Shelf(base)
-        labelled = sum(version.number >= shelf.labels["stable"] for version in shelf.versions)
+        labelled = sum(number >= shelf.labels["stable"] for number in versions.numbers(base))
         text = model_config.render(base, labelled + 1, shelf.labels)
         if text == written:
             return

@@ -78,7 +78,7 @@ def _run_sections(config: Config, curves: pd.DataFrame, summary: Mapping[str, An
         ]
         sections.append(Section("Metrics", text, tables=both))
     sections += data_sections(config, curves)
-    if split := tables.best_split(summary):
+    for split in [split for split in ("test", "validation") if split in summary][:1]:
         slices, ages, unit = summary[split]["slices"], figures.ages_of(curves), config.interval.unit
         sections += [
             Section(

@@ -20,6 +20,7 @@ from ldri_tf.data.run_folder import RunFolder, Scored, Trained, read_versioned
 from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, LABEL, OUTPUTS, RELEASED, TIME
 from ldri_tf.data.tables import Block, Table
 from ldri_tf.data.writing import check_output_name, write_table
+from ldri_tf.errors import InputError
 
 ADDED = pa.schema(dict.fromkeys(OUTPUTS, pa.float32()) | {"release_interval": pa.int32()})
 _ROWS_AT_ONCE = 4096
@@ -41,16 +42,24 @@ class Model:
     @property
     def metrics(self) -> dict[str, Any]:
         """The contents of metrics.json."""
-        self.run.require(Scored)
+        self._scored()
         return read_versioned(self.run.metrics_uri)
+
+    def _scored(self) -> Scored:
+        scored = self.run.require(Scored)
+        if scored.model != self.trained.fingerprint:
+            raise InputError(
+                f"The evaluation in {self.run.root} is of another model. Run `ldri evaluate`, and load again."
+            )
+        return scored
 
     def curves(self) -> pd.DataFrame:
         """The learned ageing curves, with their support: one row for each feature, topic and interval."""
-        return stored.load(self.run.require(Scored).curves_uri).to_pandas()
+        return stored.load(self._scored().curves_uri).to_pandas()
 
     def scored(self, split: str = "test") -> pd.DataFrame:
         """The scored table of a held-out split."""
-        return stored.load(self.run.require(Scored).table_uri(split)).to_pandas()
+        return stored.load(self._scored().table_uri(split)).to_pandas()
 
     def score(self, rows: Any) -> pd.DataFrame:
         """A DataFrame's or a file's rows, in order, with the four scores and `release_interval` added."""

@@ -43,7 +43,9 @@ class Signatures:
         shares = [state.users.terms(tf.reshape(state.users.index.find(inputs[USER]), [-1, 1, 1]))]
         if context := self.schema.of_side("context"):
             features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
-            shares.append({name: tf.expand_dims(t, 1) for name, t in self.method.side_terms(features, "context").items()})
+            shares.append(
+                {name: tf.expand_dims(t, 1) for name, t in self.method.side_terms(features, "context").items()}
+            )
         shape = tf.shape(inputs[CANDIDATES])
         rows = state.items.index.find_many(tf.reshape(inputs[CANDIDATES], [-1]))
         places = tf.expand_dims(tf.reshape(rows, shape), 2)

@@ -40,6 +40,7 @@ def evaluate(config: Config, run: RunFolder, prepared: Prepared, trained: Traine
                     found = estimates(positives, settings.k, held_out.exposure(), held_out.source, settings.clip)
                     result.metrics[split]["whole_catalogue"] = found
                 advance(prepared.splits[split].rows)
+        result.model = trained.fingerprint
         stored.save(result.curves_uri, pa.Table.from_pandas(ageing_curves(score, store, records)))
     return result
 
@@ -48,6 +49,7 @@ def summarise(config: Config, prepared: Prepared, trained: Trained, scored: Scor
     """The contents of metrics.json."""
     return {
         "format": FORMAT,
+        "fingerprint": scored.fingerprint,
         "method": config.model.method,
         "backbone": config.model.backbone,
         **scored.metrics,

@@ -11,7 +11,7 @@ from ldri_tf.data.intervals import DAY, Intervals
 from ldri_tf.data.ratings import read_ratings
 from ldri_tf.evaluation import positives, propensities
 from ldri_tf.evaluation.estimators import Estimator
-from tests.support import python, train
+from tests.support import heavy_libraries_after, train
 
 ONE_USER = pd.DataFrame({"user": "u", "item": list("abcd"), "label": [1, 0, 1, 0], "score": [4, 3, 2, 1]})
 
@@ -46,8 +46,7 @@ def test_the_command_with_ips_clipping_and_other_names(tmp_path, ldri):
     clipped = ldri(*command, "--clip", "0.5", "--json").json
     assert (clipped["snips"]["recall@1"], clipped["weights"]["clipped_share"]) == pytest.approx((2 / 8, 0.5))
     assert "ranks stay biased" in ldri(*command).out
-    code = "import sys, ldri_tf.cli as c; c.dispatch(sys.argv[1:]); print({'tensorflow', 'apache_beam'} & set(sys.modules))"
-    assert python("-c", code, *command).stdout.endswith("set()\n")
+    assert heavy_libraries_after(*command) == {"pandas"}
 
 
 @pytest.mark.parametrize(("column", "value"), [("p", 0), ("p", -0.1), ("p", np.nan), ("score", np.nan)])

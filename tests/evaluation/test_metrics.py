@@ -70,6 +70,18 @@ def test_a_tie_is_the_mean_over_its_orders(rows):
     )
 
 
+def test_scores_too_close_for_float32_are_not_tied():
+    rows = pd.DataFrame({"user": [0] * 5 + [1] * 2, "label": [0, 1, 0, 0, 0, 1, 0]})
+    rows["score"] = [1 + 1e-12, 1 + 2e-12, 1 + 3e-12, 1 + 2e-12, -1e300, 1e300, 1e301]
+    assert per_group(pa.Table.from_pandas(rows), "score", [])["gauc"].tolist() == [2.5 / 4, 0]
+
+
+def test_ids_are_the_same_as_numbers_and_as_text(table):
+    texts = table.astype({"user": str, "item": str})
+    assert ldri_tf.metrics(table, train=texts[:2000])["snips"] == ldri_tf.metrics(texts, train=table[:2000])["snips"]
+    assert ldri_tf.metrics(texts.assign(user=["7", "007"] * 1500))["counts"]["users"] == 2
+
+
 def test_a_constant_scorer_gets_the_random_value():
     found = of(pd.DataFrame({"user": 0, "label": [1] + [0] * 9, "score": 0.3}))
     assert (found["gauc"], found["recall@5"], found["hr@5"]) == pytest.approx((0.5, 0.5, 0.5))

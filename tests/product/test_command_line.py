@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -7,13 +8,12 @@ import pandas as pd
 import pytest
 
 import ldri_tf
-from tests.support import ROOT, python, raw_rows, through_session
+from tests.support import ROOT, heavy_libraries_after, python, raw_rows, through_session
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["run", "--set", "modle=1"], ["check", "missing.yaml"]])
 def test_help_and_a_config_error_load_no_heavy_library(arguments):
-    code = "import sys, ldri_tf.cli as c; c.dispatch(sys.argv[1:]); print({'tensorflow', 'apache_beam', 'pandas'} & set(sys.modules))"
-    assert python("-c", code, *arguments).stdout.endswith("set()\n")
+    assert heavy_libraries_after(*arguments) == set()
 
 
 def test_the_audio_extra_is_named_when_it_is_missing():
@@ -25,8 +25,6 @@ def test_the_audio_extra_is_named_when_it_is_missing():
 
 
 def test_a_killed_run_leaves_the_earlier_model_and_a_rerun_finishes(news_config, news_run, tmp_path):
-    import shutil
-
     run = shutil.copytree(news_run.run.root, tmp_path / "run")
     command = [ROOT / "pipeline/run.py", news_config, "-o", run, "--set", "vocabulary.min_count=1", "--json"]
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:

@@ -76,7 +76,8 @@ def test_the_documented_commands_run(names, tmp_path, monkeypatch, ldri):
             b for page in names.split() for b in blocks(next(p for p in PAGES if p.name == page), "sh|python")
         ]:
             for command in [text] if language == "python" else re.split(r"\n(?! )", text.strip()):
-                command = re.sub(r"(?<=localhost:)850[01]", lambda port: ports[port[0]], command)
+                for documented, free in ports.items():
+                    command = command.replace(f"localhost:{documented}", f"localhost:{free}")
                 if language == "python":
                     exec(command, {})
                 elif (words := shlex.split(command))[:2] == ["ldri", "serve"]:  # On free ports.

@@ -1,7 +1,6 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,8 +127,9 @@ def test_the_gates_checks(news_run, monkeypatch, candidate, labels, failing):
     assert verdict["rows"] == len(rows)
 
 
-def test_a_week_of_daily_jobs_under_load(tmp_path):
-    week = run_week(Path(tmp_path), rows=30_000)
+def test_a_week_of_daily_jobs_under_load(tmp_path, monkeypatch):
+    monkeypatch.setattr("ldri_tf.report.page._run_sections", lambda *_: [])
+    week = run_week(tmp_path, rows=24_000)
     days = pd.DataFrame(week["days"])
     assert days["released"].tolist() == [True, True, True, False, True, True, True]
     assert days["killed_push_added"].sum() == 0

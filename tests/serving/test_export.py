@@ -129,7 +129,8 @@ import tensorflow as tf
 row = json.load(open("moved/assets.extra/example_request.json"))["instances"][0]
 function = tf.saved_model.load("moved").signatures["serving_default"]
 names = {"Page Type": "Page_Type", "class": "class_"}
-print(float(function(**{names.get(k, k): tf.constant([v], "int64" if type(v) is int else None) for k, v in row.items()})["score"][0]))
+inputs = {names.get(k, k): tf.constant([v], "int64" if type(v) is int else None) for k, v in row.items()}
+print(float(function(**inputs)["score"][0]))
 with tf.compat.v1.Session(graph=tf.Graph()) as session:
     signature = tf.compat.v1.saved_model.load(session, ["serve"], "moved").signature_def["serving_default"]
     print(session.run(signature.outputs["score"].name, {signature.inputs[k].name: [v] for k, v in row.items()})[0])
