@@ -13,17 +13,15 @@ import pyarrow as pa
 from ldri_tf import progress
 from ldri_tf.config import Config, Reading, is_frame
 from ldri_tf.data import files, stored
-from ldri_tf.data.encoding import to_batch
 from ldri_tf.data.formats import plain_name
 from ldri_tf.data.requests import Joiner
 from ldri_tf.data.run_folder import RunFolder, Scored, Trained, read_versioned
-from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, LABEL, OUTPUTS, RELEASED, TIME
+from ldri_tf.data.schema import OUTPUTS, RELEASED, TIME
 from ldri_tf.data.tables import Block, Table
 from ldri_tf.data.writing import check_output_name, write_table
 from ldri_tf.errors import InputError
 
 ADDED = pa.schema(dict.fromkeys(OUTPUTS, pa.float32()) | {"release_interval": pa.int32()})
-_ROWS_AT_ONCE = 4096
 
 
 class Model:
@@ -104,26 +102,17 @@ class Model:
         schema, columns = self._store.schema, self.joiner.read(block)
         if not len(block):
             return ADDED.empty_table()
-        encoded = {
-            f.name: columns[f.name].expand(self._store.encode_values(f, columns[f.name].values)) for f in schema.fields
-        }
         time, released = (columns[name].expand().to_numpy() for name in (TIME, RELEASED))
         interval = schema.intervals.of(time, released).astype(np.int32)
-        encoded |= {INTERVAL: pa.array(interval), LABEL: pa.array(interval * 0)}
-        encoded[DAY_NUMBER] = pa.array(schema.intervals.day(time).astype(np.int32))
-        parts = [
-            self._score(to_batch({name: values[start : start + _ROWS_AT_ONCE] for name, values in encoded.items()}))
-            for start in range(0, len(block), _ROWS_AT_ONCE)
-        ]
-        scores = [np.concatenate([part[name] for part in parts]) for name in OUTPUTS]
+        scores = self._score(columns, time, interval)
         return pa.table([*scores, pa.array(interval, mask=interval == schema.intervals.count)], schema=ADDED)
 
     @functools.cached_property
     def _score(self) -> Any:
         from ldri_tf.models.storage import load_method
-        from ldri_tf.training.scoring import traced_score
+        from ldri_tf.serving.row_scorer import RowScorer
 
-        return traced_score(load_method(self.trained), self._store.schema)
+        return RowScorer(load_method(self.trained), self._store)
 
 
 def column_names(table: Table) -> list[str]:
