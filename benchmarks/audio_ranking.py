@@ -29,13 +29,13 @@ def _ldri(*arguments: Any) -> None:
             raise RuntimeError(f"ldri {arguments} failed")
 
 
-def run_world(folder: Path, rows: int = 150_000, items: int = 1500, steps: int = 200) -> dict[str, float]:
+def run_world(folder: Path, rows: int = 150_000, items: int = 1500) -> dict[str, float]:
     """GAUC among randomly exposed items that training never saw. Neither model has the topic tags."""
     settings = {"rows": rows, "users": rows // 300, "items": items, "random_rows": 2 * rows, "seed": 7}
     world, config = World(Scenario(**settings)), ldri_tf.simulate(folder, **settings)
     write_sounds(folder / "sounds", world.quality, world.topic % 2 == 0)
     _ldri("audio", "prepare", folder / "sounds", "-o", folder / "alpr", "--size", "small")
-    _ldri("audio", "train", folder / "alpr", "--steps", steps)
+    _ldri("audio", "train", folder / "alpr")
     table = "--items", folder / "video_features_basic_sim.csv", "--id", "video_id"
     _ldri("audio", "embed", folder / "alpr", "--pca", 16, *table, "-o", folder / "items.parquet")
     found = {}

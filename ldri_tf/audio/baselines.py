@@ -1,5 +1,9 @@
 """The features that the paper compares ALPR with, for each snippet."""
 
+import importlib.util
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 
@@ -11,7 +15,7 @@ from ldri_tf.audio.learners import Autoencoder, Learner
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.spectrogram import waveforms
 from ldri_tf.audio.training import fit
-from ldri_tf.errors import InputError
+from ldri_tf.errors import InputError, LdriError
 
 BASELINES = ("untrained", "mfcc", "ae", "vae", "is09", "is13")
 _CODEWORDS, _FRAMES_PER_CODEWORD, _FITTED_FRAMES = 4096, 50, 400_000
@@ -55,14 +59,11 @@ def _codeword_histograms(snippets: Snippets, seed: int) -> Iterator[np.ndarray]:
 
 
 def _opensmile(name: str, snippets: Snippets) -> Iterator[np.ndarray]:
-    try:
-        import opensmile
-    except ImportError:
-        raise InputError(
-            f"{name} needs openSMILE, whose licence is non-commercial. Run `pip install opensmile`."
-        ) from None
-    smile, sizes = opensmile.Smile(opensmile.FeatureSet[name.upper()]), snippets.sizes
-    for path in clips_of(snippets)["path"]:
-        with warnings.catch_warnings(action="ignore"):
-            found = [smile(waveform, sizes.sample_rate).ravel() for waveform in waveforms(path, sizes)]
-        yield np.nan_to_num(np.stack(found))
+    """In a process of its own: openSMILE crashes in one that has loaded TensorFlow."""
+    if not importlib.util.find_spec("opensmile"):
+        raise InputError(f"{name} needs openSMILE, whose licence is non-commercial. Run `pip install opensmile`.")
+    with tempfile.TemporaryDirectory(prefix="ldri-") as folder:
+        command = [sys.executable, "-P", "-m", "ldri_tf.audio.smile", snippets.root, name, f"{folder}/features.npy"]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            raise LdriError(f"openSMILE failed with exit status {done.returncode}: {done.stderr[-300:]}")
+        yield np.load(f"{folder}/features.npy")

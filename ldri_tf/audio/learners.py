@@ -69,22 +69,24 @@ class Alpr(Learner):
     def generate(self, count: int) -> tf.Tensor:
         return self.generator(self.random.uniform([count, networks.NOISE], -1, 1), training=True)
 
+    def _both(self, real: tf.Tensor, fake: tf.Tensor) -> list[tf.Tensor]:
+        """Their features, as one batch. Normalised apart, both would have the same mean: nothing to match."""
+        return tf.split(self.encoder(tf.concat([real, fake], axis=0), training=True), 2)
+
     def step(self, real: tf.Tensor) -> Losses:
         fake = self.generate(real.shape[0])
 
         def discriminator_loss() -> tf.Tensor:
-            on_real, on_fake = (self.head(self.encoder(batch, training=True)) for batch in (real, fake))
+            on_real, on_fake = map(self.head, self._both(real, fake))
             return tf.reduce_mean(tf.nn.softplus(-on_real) + tf.nn.softplus(on_fake))
 
-        losses = {"discriminator": _descend(self.discriminator_adam, discriminator_loss)}
-        target = tf.reduce_mean(self.encoder(real, training=True), axis=0)
-
         def generator_loss() -> tf.Tensor:
-            features = self.encoder(self.generate(real.shape[0]), training=True)
+            of_real, of_fake = self._both(real, self.generate(real.shape[0]))
             if self.loss == CROSS_ENTROPY:
-                return tf.reduce_mean(tf.nn.softplus(-self.head(features)))
-            return tf.reduce_mean(tf.square(tf.reduce_mean(features, axis=0) - target))
+                return tf.reduce_mean(tf.nn.softplus(-self.head(of_fake)))
+            return tf.reduce_mean(tf.square(tf.reduce_mean(of_fake - of_real, axis=0)))
 
+        losses = {"discriminator": _descend(self.discriminator_adam, discriminator_loss)}
         for _ in range(2):
             losses["generator"] = _descend(self.generator_adam, generator_loss)
         return losses

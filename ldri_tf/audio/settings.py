@@ -24,7 +24,6 @@ class Sizes(Section):
     width: Annotated[int, Field(ge=1, le=128)] = 64
     """The channels of the first convolution. The feature has 64 times as many numbers."""
     batch_size: Annotated[int, Field(ge=2, le=1024)] = 64
-    steps: PositiveInt = 75_000
 
     @property
     def hop(self) -> int:
@@ -48,15 +47,7 @@ class Sizes(Section):
 
 PRESETS: dict[str, dict[str, int]] = {
     "full": {},
-    "small": {
-        "sample_rate": 8000,
-        "window": 256,
-        "mels": 32,
-        "frames": 64,
-        "width": 16,
-        "batch_size": 32,
-        "steps": 1000,
-    },
+    "small": {"sample_rate": 8000, "window": 256, "mels": 32, "frames": 64, "width": 16, "batch_size": 32},
 }
 
 

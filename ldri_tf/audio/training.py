@@ -77,7 +77,7 @@ def train(folder: str, *, steps: int | None = None, loss: str = FEATURE_MATCHING
     """Train ALPR on the folder's snippets, except held-out ones. A killed training resumes."""
     run = RunFolder(folder)
     snippets = run.require(Snippets)
-    steps = steps or snippets.sizes.steps
+    steps = steps or _default_steps(snippets)
     wanted = fingerprint(snippets.fingerprint, steps, loss, seed)
     if current := run.find(Networks, wanted):
         progress.say("audio: up to date, skipped")
@@ -91,6 +91,12 @@ def train(folder: str, *, steps: int | None = None, loss: str = FEATURE_MATCHING
                 as_svg(_picture(next(iter(dataset)).numpy(), learner.generate(snippets.sizes.batch_size).numpy()))
             )
     return result
+
+
+def _default_steps(snippets: Snippets) -> int:
+    """Five passes, up to the paper's 75,000 steps. After many more, the discriminator knows the snippets by heart."""
+    clips = stored.load(snippets.clips_uri).to_pandas()
+    return int(np.clip(5 * clips["snippets"][~clips["held_out"]].sum() // snippets.sizes.batch_size, 10, 75_000))
 
 
 def load_encoder(networks: Networks) -> Learner:

@@ -57,7 +57,7 @@ class Loss(StrEnum):
 @app.command()
 def train(
     folder: Folder,
-    steps: Annotated[int | None, typer.Option(min=1, help="By default 75,000, or 1,000 for the small size.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="By default, five passes over the snippets.")] = None,
     loss: Annotated[Loss, typer.Option(help="The generator's loss.")] = Loss.feature_matching,
     seed: Seed = 0,
     as_json: Json = False,

@@ -138,5 +138,5 @@ def test_prepare_train_embed_and_probe(tmp_path, ldri, monkeypatch):
 
 
 def test_audio_vectors_improve_the_ranking_of_unseen_items(tmp_path):
-    found = run_world(tmp_path, rows=20_000, items=300, steps=40)
+    found = run_world(tmp_path, rows=20_000, items=300)
     assert found["with audio"] > found["without audio"] + 0.03

@@ -1,0 +1,22 @@
+"""openSMILE's features for every snippet of a folder: `python -m ldri_tf.audio.smile FOLDER is09|is13 OUTPUT`."""
+
+import sys
+
+import numpy as np
+import opensmile
+
+from ldri_tf.audio.settings import Snippets
+from ldri_tf.audio.spectrogram import waveforms
+from ldri_tf.data import stored
+from ldri_tf.data.run_folder import RunFolder
+
+
+def main(folder: str, name: str, output: str) -> None:
+    snippets, smile = RunFolder(folder).require(Snippets), opensmile.Smile(opensmile.FeatureSet[name.upper()])
+    paths, sizes = stored.load(snippets.clips_uri)["path"].to_pylist(), snippets.sizes
+    found = [smile(waveform, sizes.sample_rate).ravel() for path in paths for waveform in waveforms(path, sizes)]
+    np.save(output, np.nan_to_num(np.stack(found)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
