@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
+from unittest import mock
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import (
@@ -17,6 +18,7 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
     WorkerOptions,
 )
+from apache_beam.utils import interactive_utils
 
 from ldri_tf.data import files
 from ldri_tf.errors import InputError, LdriError, quote, suggest
@@ -69,7 +71,8 @@ def running(
             pipeline = beam.Pipeline(options=options)
         except ValueError as error:
             raise InputError(f"Beam's flags: {' '.join(str(error).split())}") from None
-        with _without_hint_warnings():
+        # In a notebook Beam would import its interactive runner, which fails under pandas 3.
+        with _without_hint_warnings(), mock.patch.object(interactive_utils, "is_in_ipython", lambda: False):
             yield pipeline
         try:
             state = pipeline.run().wait_until_finish()
