@@ -1,6 +1,5 @@
 """Training steps: Adam for the dense layers, and a sparse update for the embedding tables."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -61,11 +60,6 @@ class Stepper(tf.Module):
         self.dense = [v for v in method.trainable_variables if not any(v is layer.table for layer in layers)]
         self.adam = keras.optimizers.Adam(settings.learning_rate, jit_compile=False)
         self.adam.build(self.dense + ([] if self.sparse else [table.table for table in self.tables]))
-        limits = [layer.cached_rows for layer in method.submodules if hasattr(layer, "cached_rows")]
-        on_gpu = bool(tf.config.get_visible_devices("GPU"))
-        self.slice_rows = batch_size if on_gpu else math.gcd(batch_size, *limits)
-        if self.slice_rows < 32:
-            self.slice_rows = batch_size
 
     def run(self, batches: Features, count: tf.Tensor) -> tf.Tensor:
         """Train on the first `count` of the stacked batches. Returns the sum of their losses."""
@@ -76,17 +70,7 @@ class Stepper(tf.Module):
         return tf.while_loop(lambda n, _: n < count, body, (0, 0.0), parallel_iterations=1)[1]
 
     def _step(self, batch: Features) -> tf.Tensor:
-        slices = self.batch_size // self.slice_rows
-        if slices == 1:
-            loss, dense, reads = self._gradients(batch)
-        else:
-            sliced = {name: tf.reshape(column, [slices, -1, *column.shape[1:]]) for name, column in batch.items()}
-            traced = tf.function(self._gradients, autograph=False).get_concrete_function(
-                {n: c[0] for n, c in sliced.items()}
-            )
-            specs = tf.nest.map_structure(tf.TensorSpec.from_tensor, traced.structured_outputs)
-            loss, dense, reads = tf.map_fn(traced, sliced, fn_output_signature=specs, parallel_iterations=1)
-            loss, dense = tf.nest.map_structure(lambda stacked: tf.reduce_mean(stacked, axis=0), (loss, dense))
+        loss, dense, reads = self._gradients(batch)
         updates = list(zip(dense, self.dense, strict=True))
         for table, own in zip(self.tables, reads, strict=True):
             if self.sparse:
@@ -108,7 +92,7 @@ class Stepper(tf.Module):
         dense = [tf.convert_to_tensor(gradient) for gradient in dense]
         by_table = [
             [
-                (read.rows, gradient * self.slice_rows + table.penalty_gradient(read.rows, read.values))
+                (read.rows, gradient * self.batch_size + table.penalty_gradient(read.rows, read.values))
                 for read, gradient in zip(reads, sparse, strict=True)
                 if read.table is table.table
             ]

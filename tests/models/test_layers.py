@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from ldri_tf.config import Config
 from ldri_tf.data.intervals import Intervals
@@ -35,6 +35,17 @@ def test_deepfm_is_its_equation():
     pairs = sum((e[:, f] * e[:, g]).sum(axis=1) for f, g in [(0, 1), (0, 2), (1, 2)])
     np.testing.assert_allclose(logit, pairs + hidden @ layer.head.h.numpy(), atol=1e-5)
     assert DCN([5, 3])(e)[1].shape == (4, 4)
+
+
+@pytest.mark.parametrize("fields", [2, 5, 6])
+def test_afm_is_its_equation(fields):
+    afm, e = AFM(), np.random.default_rng(0).normal(size=(4, fields, 3)).astype(np.float32)
+    logit, pooled = afm(e)
+    first, second = np.triu_indices(fields, 1)
+    pairs = e[:, first] * e[:, second]
+    expected = (softmax(np.maximum(pairs @ afm.w.numpy(), 0) @ afm.h.numpy(), axis=1) * pairs).sum(axis=1)
+    np.testing.assert_allclose(pooled, expected, atol=1e-5)
+    np.testing.assert_allclose(logit, expected @ afm.p.numpy()[:, 0], atol=1e-4)
 
 
 def test_afm_survives_huge_attention_logits():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.backbones.additive import flatten
 
 
 class AFM(keras.layers.Layer):
@@ -10,9 +11,6 @@ class AFM(keras.layers.Layer):
 
     The representation is the weighted sum of the pairs.
     """
-
-    cached_rows = 128
-    """The pairs of this many rows fit a CPU's cache, so training takes a batch in slices of this size."""
 
     def __init__(self, attention_size: int = 8) -> None:
         super().__init__()
@@ -27,11 +25,16 @@ class AFM(keras.layers.Layer):
 
     def call(self, embeddings: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         _, fields, width = embeddings.shape
-        # Pairs are picked by matrix products, with the batch last: their gradients are then products too.
-        first, second = (np.eye(fields, dtype=np.float32)[chosen] for chosen in np.triu_indices(fields, 1))
-        by_field = tf.reshape(tf.transpose(embeddings, [1, 0, 2]), [fields, -1])
-        pairs = tf.reshape(tf.matmul(first, by_field) * tf.matmul(second, by_field), [-1, width])
-        scores = tf.nn.relu(pairs @ self.w + self.c) @ self.h
-        attention = tf.nn.softmax(tf.reshape(scores, [len(first), -1]), axis=0)
-        logit = tf.reduce_sum(attention * tf.reshape(pairs @ self.p, [len(first), -1]), axis=0)
-        return logit, tf.reduce_sum(attention[:, :, None] * tf.reshape(pairs, [len(first), -1, width]), axis=0)
+        # With the fields in a ring, each is paired with those up to half a turn on: products of whole rows.
+        flat, shifts = flatten(embeddings), range(1, fields // 2 + 1)
+        ring, count = tf.concat([flat, flat], axis=1), len(shifts) * fields
+        pairs = tf.stack([flat * ring[:, shift * width : (shift + fields) * width] for shift in shifts], axis=1)
+        projected = tf.reshape(pairs, [-1, width]) @ tf.concat([self.w, self.p], axis=1)
+        scores = tf.reshape(tf.reduce_sum(tf.nn.relu(projected[:, :-1] + self.c) * self.h[:, 0], axis=1), [-1, count])
+        # Exactly half a turn meets each pair twice, so the repeats get no weight. The floor keeps out subnormal
+        # numbers, which are slow.
+        scores -= tf.stop_gradient(tf.reduce_max(scores, axis=1, keepdims=True))
+        weights = tf.exp(tf.maximum(scores, -25)) * (np.arange(count) < fields * (fields - 1) // 2).astype(np.float32)
+        attention = weights / tf.reduce_sum(weights, axis=1, keepdims=True)
+        logit = tf.reduce_sum(attention * tf.reshape(projected[:, -1], [-1, count]), axis=1)
+        return logit, tf.reduce_sum(attention[:, :, None] * tf.reshape(pairs, [-1, count, width]), axis=1)
