@@ -32,10 +32,13 @@ class TableOptimizer(tf.Module):
     def penalty_gradient(self, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         return tf.gather(self.decay, rows)[..., None] * values
 
-    def apply(self, rows: tf.Tensor, gradient: tf.Tensor) -> None:
-        self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))
-        step = -self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))
-        self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
+    def apply(self, reads: list[tuple[tf.Tensor, tf.Tensor]]) -> None:
+        """All sums are written before any is read. Otherwise XLA copies the whole array between writes."""
+        for rows, gradient in reads:
+            self.squares.scatter_add(tf.IndexedSlices(tf.reduce_mean(tf.square(gradient), axis=-1), rows))
+        for rows, gradient in reads:
+            step = -self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))
+            self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
 
 
 def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore) -> np.ndarray:
@@ -74,8 +77,7 @@ class Stepper(tf.Module):
         updates = list(zip(dense, self.dense, strict=True))
         for table, own in zip(self.tables, reads, strict=True):
             if self.sparse:
-                for read in own:
-                    table.apply(*read)
+                table.apply(own)
             elif own:
                 sums = [tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own]
                 updates.append((tf.add_n(sums) / self.batch_size, table.table))
