@@ -1,7 +1,7 @@
 """Candidates for `rank`: an implicit-feedback recommender, fitted to pairs of ids."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from ldri_tf.errors import InputError, quote
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.implicit import RECOMMENDERS
 
-Ids = Sequence[Any] | np.ndarray | pd.Series | pd.Index
+Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Series | pd.Index
 _SCORES_AT_ONCE = 1 << 23
 _VALIDATION_PAIRS, _VALIDATION_NEGATIVES = 2000, 100
 _PATIENCE = 4
