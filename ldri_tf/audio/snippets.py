@@ -44,7 +44,7 @@ def prepare(
     from ldri_tf.preprocess.runners import running
 
     with run.writing(Snippets, wanted) as result, progress.bar("spectrograms"):
-        result.sizes, work = sizes, f"{result.folder}/work"
+        result.sizes, work = sizes, f"{result.folder}/temp"
         result.shards = [f"{n:06}" for n in range(-(-len(clips) // _FILES_PER_SHARD))]
         # The list travels in files, because a job's request has a size limit.
         for shard, part in clips.groupby(clips.index // _FILES_PER_SHARD):
@@ -74,7 +74,7 @@ def prepare(
 
 
 def _write_shard(shard: str, folder: str, sizes: Sizes) -> None:
-    clips: list[dict[str, Any]] = stored.load(f"{folder}/work/{shard}.parquet").to_pylist()
+    clips: list[dict[str, Any]] = stored.load(f"{folder}/temp/{shard}.parquet").to_pylist()
 
     def examples() -> Iterator[bytes]:
         for clip in clips:
@@ -90,4 +90,4 @@ def _write_shard(shard: str, folder: str, sizes: Sizes) -> None:
                 yield from (records.example(about | {"spectrogram": snippet.tobytes()}) for snippet in found)
 
     records.write_records(f"{folder}/records/{shard}.tfrecord", examples())
-    stored.save(f"{folder}/work/{shard}-done.parquet", pa.Table.from_pylist(clips))
+    stored.save(f"{folder}/temp/{shard}-done.parquet", pa.Table.from_pylist(clips))

@@ -23,7 +23,7 @@ class Job:
 
     def work_uri(self, name: str) -> str:
         """A file that only this pipeline run needs."""
-        return f"{self.result.folder}/work/{name}"
+        return f"{self.result.folder}/temp/{name}"
 
 
 @dataclass
