@@ -19,4 +19,7 @@ import tensorflow_recommenders as tfrs
 import tf_keras as keras
 from tensorflow.core.protobuf import saved_model_pb2
 
-__all__ = ["keras", "saved_model_pb2", "tf", "tfrs"]
+as_written = tf.autograph.experimental.do_not_convert
+"""Marks a function for tf.data, which would otherwise spend start-up time rewriting its Python."""
+
+__all__ = ["as_written", "keras", "saved_model_pb2", "tf", "tfrs"]

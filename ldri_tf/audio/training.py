@@ -12,7 +12,7 @@ from ldri_tf.audio.settings import Networks, Snippets
 from ldri_tf.data import files, stored
 from ldri_tf.data.run_folder import RunFolder, fingerprint
 from ldri_tf.errors import InputError
-from ldri_tf.legacy_keras import tf
+from ldri_tf.legacy_keras import as_written, tf
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 from ldri_tf.report.drawing import Picture, as_svg
 from ldri_tf.training.resume import Checkpoints, History
@@ -20,7 +20,6 @@ from ldri_tf.training.resume import Checkpoints, History
 _STEPS_PER_CHECKPOINT = 250
 _SHUFFLED_BYTES = 256 << 20
 _CALIBRATION_BATCHES = 30
-_plain = tf.autograph.experimental.do_not_convert
 
 
 @contextmanager
@@ -36,11 +35,11 @@ def open_snippets(snippets: Snippets, seed: int | None = None) -> Iterator[tf.da
     with files.local_copy(f"{snippets.folder}/records") as local:
         paths = [f"{local}/{shard}.tfrecord" for shard in snippets.shards]
         order = paths if seed is None else np.random.default_rng(seed).permutation(paths)
-        rows = tf.data.TFRecordDataset(order).map(_plain(lambda record: tf.io.parse_single_example(record, spec)))
+        rows = tf.data.TFRecordDataset(order).map(as_written(lambda record: tf.io.parse_single_example(record, spec)))
         if seed is not None:
-            rows = rows.filter(_plain(lambda row: row["held_out"] == "0"))
+            rows = rows.filter(as_written(lambda row: row["held_out"] == "0"))
             rows = rows.shuffle(max(2, _SHUFFLED_BYTES // (2 * sizes.mels * sizes.frames)), seed).repeat()
-        yield rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(_plain(decode)).prefetch(1)
+        yield rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(as_written(decode)).prefetch(1)
 
 
 def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_folder: str | None = None) -> History:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config, Reading
 from ldri_tf.data import cells
+from ldri_tf.data.lookup import hash_text
 from ldri_tf.data.schema import IDS, RELEASED, Field
 from ldri_tf.data.stored import whole
 from ldri_tf.data.tables import Block, Fault, Table
@@ -72,21 +73,24 @@ def read_catalogue(table: Table, config: Config, side: str, fields: list[Field])
 
 def keep_last(rows: pa.Table, key: str) -> pa.Table:
     """The last row of each key."""
-    distinct = pc.dictionary_encode(whole(rows[key]))
-    if len(distinct.dictionary) == len(rows):
+    if np.diff(np.sort(hash_text(rows[key]))).all():
         return rows
+    distinct = pc.dictionary_encode(whole(rows[key]))
     last = np.zeros(len(distinct.dictionary), np.int64)
     np.maximum.at(last, distinct.indices.to_numpy(), np.arange(len(rows)))
     return rows.take(np.sort(last))
 
 
+def _gaps(schema: pa.Schema, count: int) -> pa.Table:
+    gap = {pa.string(): "", pa.float64(): np.nan, pa.int64(): 0}
+    return pa.table([pa.repeat(pa.scalar(gap.get(field.type), field.type), count) for field in schema], schema=schema)
+
+
 def blank_rows(schema: pa.Schema, ids: pa.Array) -> pa.Table:
     """Rows for ids that a table lacks: every other value is missing."""
-    gap = {pa.string(): "", pa.float64(): np.nan, pa.int64(): 0}
-    columns = [pa.repeat(pa.scalar(gap.get(field.type), field.type), len(ids)) for field in list(schema)[1:]]
-    return pa.table([ids, *columns], schema=schema)
+    return _gaps(schema, len(ids)).set_column(0, schema.field(0), ids)
 
 
 def with_blank_row(catalogue: pa.Table) -> pa.Table:
     """The table and one last row for every id that it lacks, so that position -1 reads as missing."""
-    return pa.concat_tables([catalogue, blank_rows(catalogue.schema, pa.array([""]))])
+    return pa.concat_tables([catalogue, _gaps(catalogue.schema, 1)])

@@ -49,7 +49,7 @@ def read_sample(config: Config) -> Sample:
     catalogues = {side: read_catalogue(table, config, side, fields) for side, table in tables.items()}
     cleaner = Cleaner(config, fields, {side: catalogue for side, (catalogue, _) in catalogues.items()})
     shares: list[float | None] = []
-    cleaned = [cleaner(block) for block in _spread_blocks(log, shares)]
+    cleaned = [cleaner([block]) for block in _spread_blocks(log, shares)]
     counts = sum((part.counts for part in cleaned), sum((odd for _, odd in catalogues.values()), Counter[str]()))
     soundness.check_rejects(
         config, log.name, counts, [row for part in cleaned for row in part.rejects[:20].to_pylist()]
@@ -61,7 +61,7 @@ def read_sample(config: Config) -> Sample:
         soundness.check_join(config, side, counts, tables[side].name, lost, catalogue[IDS[side]][:6].to_pylist())
         for field in fields:
             if field.joined and field.side == side:
-                values = stored.whole(with_blank_row(catalogue.select([IDS[side], field.name]))[field.name])
+                values = stored.whole(with_blank_row(catalogue.select([field.name]))[field.name])
                 rows = rows.append_column(field.name, pa.DictionaryArray.from_arrays(place % len(values), values))
     soundness.check_release_times(config, counts)
     known = [share for share in shares if share is not None]

@@ -28,12 +28,6 @@ def earlier_run(config: Config, run: RunFolder) -> Trained | None:
     return earlier
 
 
-def warm_stamp(config: Config, run: RunFolder) -> str | None:
-    """Text that changes when another folder's model, which this run starts from, does."""
-    earlier = earlier_run(config, run)
-    return earlier.fingerprint if earlier and earlier.root != run.root else None
-
-
 def inherit_fields(fields: list[Field], earlier: Trained) -> list[Field]:
     """The fields, with the bins and scales that the earlier weights were learned for."""
     schema, kept = earlier.features.schema, {"size", "edges", "dtype", "mean", "scale"}

@@ -1,11 +1,11 @@
 """From a block of the log to clean, joined and labelled rows, and the rows that cannot be used."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,8 +14,9 @@ from ldri_tf.data import cells
 from ldri_tf.data.catalogue import read_features
 from ldri_tf.data.intervals import Intervals
 from ldri_tf.data.labels import labels
-from ldri_tf.data.lookup import Lookup, hash_text
+from ldri_tf.data.lookup import Lookup, hash_text, mix
 from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER, Field
+from ldri_tf.data.stored import whole
 from ldri_tf.data.tables import MALFORMED, Block, Fault, Table
 from ldri_tf.data.times import times
 
@@ -61,15 +62,16 @@ class Cleaner:
         self.lookups = {side: Lookup(table[IDS[side]]) for side, table in catalogues.items()}
         self.released = np.append(catalogues["item"][RELEASED].to_numpy(), 0) if "item" in catalogues else None
 
-    def __call__(self, block: Block) -> Cleaned:
+    def __call__(self, blocks: Sequence[Block]) -> Cleaned:
+        usable, unusable = zip(*map(self._sift, blocks), strict=True)
+        rows, rejects = self._join(pa.concat_tables(usable)), pa.concat_tables(unusable)
+        read = sum(len(block) + len(block.malformed) for block in blocks)
+        return Cleaned(rows, rejects, self._count(rows) + Counter(read=read, rejected=len(rejects)))
+
+    def _sift(self, block: Block) -> tuple[pa.Table, pa.Table]:
         columns, faults = self._read(block)
         rejects, kept = _reject(block, faults)
-        rows = pa.table(columns)
-        if len(rejects):
-            rows = rows.filter(kept)
-        rows = self._join(rows)
-        counts = self._count(rows) + Counter(read=len(block) + len(block.malformed), rejected=len(rejects))
-        return Cleaned(rows, rejects, counts)
+        return pa.table(columns).filter(kept) if len(rejects) else pa.table(columns), rejects
 
     def _read(self, block: Block) -> tuple[dict[str, pa.Array], list[Fault]]:
         log, zone = self.config.interactions, self.config.timezone
@@ -89,15 +91,14 @@ class Cleaner:
         return columns, faults + label_faults + feature_faults
 
     def _join(self, rows: pa.Table) -> pa.Table:
-        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        columns = dict(zip(rows.column_names, map(whole, rows.columns), strict=True))
         for side in ENTITIES:
-            ids = columns[IDS[side]] = pc.dictionary_encode(columns[IDS[side]].combine_chunks())
+            ids = columns[IDS[side]] = pc.dictionary_encode(columns[IDS[side]])
             if side in self.lookups:
                 columns[table_row(side)] = self.lookups[side].find(ids)
         time = rows[TIME].to_numpy()
         released = rows[RELEASED].to_numpy() if self.released is None else self.released[columns[table_row("item")]]
-        mixed = pd.util.hash_array(hash_text(columns[USER]) ^ time.view(np.uint64), categorize=False)
-        row_hash = pd.util.hash_array(mixed ^ hash_text(columns[ITEM]), categorize=False)
+        row_hash = mix(mix(hash_text(columns[USER]) ^ time.view(np.uint64)) ^ hash_text(columns[ITEM]))
         interval = self.intervals.of(time, released).astype(np.int32)
         return pa.table(columns | {RELEASED: released, INTERVAL: interval, HASH: row_hash})
 

@@ -155,9 +155,9 @@ class RunFolder:
     def writing(self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
         """A new result for the block to fill. It is committed if the block ends well, and else removed."""
         self._claim()
-        resumable = f"resume-{fingerprint}"
-        self._sweep(kind, keep=resumable)
         result = kind(root=self.root, fingerprint=fingerprint, subfolder=f"data-{uuid.uuid4().hex[:12]}")
+        resumable = files.name(result.resume_folder)
+        self._sweep(kind, keep=resumable)
         try:
             yield result
             files.write_json(f"{self.root}/{kind.stage}/manifest.json", result.model_dump())

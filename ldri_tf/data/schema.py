@@ -13,7 +13,9 @@ SIDES = ("user", "context", "item")
 ENTITIES = ("user", "item")
 USER, ITEM, TIME, RELEASED = "user_id", "item_id", "time", "released"
 IDS = {"user": USER, "item": ITEM}
-OUTPUTS = ("score", "score_iter", "matching", "recency")
+SCORES = ("score", "score_iter", "matching")
+"""The outputs that rank items."""
+OUTPUTS = (*SCORES, "recency")
 # Keys of rows and batches that are not features. No feature's name may begin with "@".
 LABEL, INTERVAL, DAY_NUMBER, HASH, PROPENSITY = "@label", "@interval", "@day", "@hash", "@propensity"
 

@@ -26,8 +26,8 @@ def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
 
 def stash(uri: str, table: pa.Table) -> None:
     """`save` for a file that lives only during one job: Arrow's own format needs no encoding."""
-    with files.open_file(uri, "wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
-        writer.write_table(table)
+    with files.open_file(uri, "wb") as stream:
+        stream.write(to_bytes(table))
 
 
 def unstash(uri: str) -> pa.Table:

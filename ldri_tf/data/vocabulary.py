@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Vocabulary
 from ldri_tf.data import cells
+from ldri_tf.data.lookup import hash_text
 from ldri_tf.data.schema import Field
 from ldri_tf.data.stored import whole
 from ldri_tf.errors import InputError, quote
@@ -27,10 +28,16 @@ def count_tokens(field: Field, values: pa.Array | pa.ChunkedArray, weights: np.n
     return total_by(lists.flatten(), counted["count"].to_numpy()[pc.list_parent_indices(lists).to_numpy()])
 
 
+def most_frequent_first(counted: pa.Table) -> pa.Table:
+    """Ties are in the order of their hashes, which is as repeatable as the alphabet and several times as quick."""
+    order = np.argsort(hash_text(counted["token"]))
+    return counted.take(order[np.argsort(-counted["count"].to_numpy()[order], kind="stable")])
+
+
 def fit_vocabulary(counted: pa.Table, settings: Vocabulary) -> pa.Table:
     """The tokens worth a row of their own, most frequent first, after a first row for all the others."""
     frequent = counted.filter(pc.field("count") >= settings.min_count)
-    kept = frequent.sort_by([("count", "descending"), ("token", "ascending")]).slice(0, settings.max_size)
+    kept = most_frequent_first(frequent).slice(0, settings.max_size)
     others = counted["count"].to_numpy().sum() - kept["count"].to_numpy().sum()
     return pa.concat_tables([pa.table({"token": [None], "count": [others]}, schema=kept.schema), kept])
 

@@ -1,6 +1,7 @@
 """The matching model M(u, v): embeddings, a first-order term and a backbone."""
 
 import math
+from collections.abc import Sequence
 
 from ldri_tf.config import Config
 from ldri_tf.data.schema import SIDES, Schema
@@ -22,23 +23,25 @@ class Matching(keras.layers.Layer):
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))
-        sides = [field.side for field in schema.fields]
-        self.first_field = {side: sides.index(side) for side in SIDES if side in sides}
+        self.sides = tuple(side for side in SIDES if schema.of_side(side))
 
-    def terms(self, features: Features, side: str, training: bool = False) -> Terms:
-        rows = self.embeddings(features, side, training=training)
-        linear = tf.reduce_sum(self.first_order(features, side, training=training), axis=[1, 2])
-        terms = {"linear": linear + self.bias if side == "user" else linear}
+    def terms(self, features: Features, sides: Sequence[str], training: bool = False) -> Terms:
+        """The share of these sides."""
+        terms = self.first_order.summed(features, sides, self._linear, training)
         if isinstance(self.backbone, AdditiveBackbone):
-            return terms | self.backbone.terms(rows, self.first_field[side])
-        return terms | {f"{side}_embeddings": rows}
+            return terms | self.embeddings.summed(features, sides, self.backbone.terms, training)
+        return terms | {f"{side}_embeddings": self.embeddings(features, side, training=training) for side in sides}
+
+    def _linear(self, weights: tf.Tensor, positions: list[int]) -> Terms:
+        linear = tf.reduce_sum(weights, axis=[1, 2])
+        return {"linear": linear + self.bias if 0 in positions else linear}
 
     def call(self, terms: Terms, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """The logit [B], and the representation [B, r] with the first-order term in front."""
         if isinstance(self.backbone, AdditiveBackbone):
             logit, representation = self.backbone.from_terms(terms)
         else:
-            embeddings = tf.concat([terms[f"{side}_embeddings"] for side in SIDES if side in self.first_field], axis=1)
+            embeddings = tf.concat([terms[f"{side}_embeddings"] for side in self.sides], axis=1)
             logit, representation = self.backbone(embeddings, training=training)
         linear = terms["linear"]
         return linear + tf.reshape(logit, [-1]), tf.concat([linear[:, None], representation], axis=1)

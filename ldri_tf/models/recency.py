@@ -5,7 +5,7 @@ import numpy as np
 from ldri_tf.config import Config
 from ldri_tf.data.schema import ITEM, Schema
 from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.backbones.additive import flatten
+from ldri_tf.models.backbones.additive import FieldDense
 from ldri_tf.models.embeddings import Features, FieldEmbeddings
 from ldri_tf.models.noise import Dropout
 
@@ -24,14 +24,14 @@ class RecencyPerceptron(keras.layers.Layer):
             fields = [field for field in fields if field.name != ITEM] or fields
         # A curve takes more rows to learn than a level does, so its prior is tighter.
         self.embeddings = FieldEmbeddings(fields, width, config.training, prior_weight=3)
-        self.first = keras.layers.Dense(4 * width, "relu")
+        self.first = FieldDense(len(fields), width, 4 * width)
         self.dropout = Dropout(config.model.recency_dropout)
         self.second = keras.layers.Dense(outputs, "relu")
         self.residual = keras.layers.Dense(outputs)
 
     def call(self, features: Features, training: bool = False) -> tf.Tensor:
-        hidden = self.first(flatten(self.embeddings(features, "item", training=training)))
-        hidden = self.second(self.dropout(hidden, training=training))
+        terms = self.embeddings.summed(features, ["item"], lambda *some: {"hidden": self.first(*some)}, training)
+        hidden = self.second(self.dropout(tf.nn.relu(terms["hidden"]), training=training))
         return hidden + self.residual(hidden)
 
 

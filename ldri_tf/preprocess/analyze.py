@@ -1,6 +1,7 @@
 """The second pass: fit the vocabularies, bins and P(A) to training rows alone."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import apache_beam as beam
@@ -8,16 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.data import cells, soundness, stored, tallies, vocabulary
+from ldri_tf.data import cells, files, soundness, stored, tallies, vocabulary
 from ldri_tf.data.catalogue import blank_rows, with_blank_row
+from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.intervals import Intervals
+from ldri_tf.data.lookup import Lookup
 from ldri_tf.data.run_folder import SplitFiles
 from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, Schema
 from ldri_tf.data.splits import RANDOM_EXPOSURE, SPLITS
 from ldri_tf.data.tallies import Tally
-from ldri_tf.preprocess.clean import load_part
 from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.preprocess.threads import THREADS, ThreadedDoFn
 
 _SHARDS = "@shards"
 
@@ -32,7 +35,7 @@ class Analyze(beam.PTransform):
     def expand(self, parts: Any) -> Any:
         return (
             parts
-            | "Tally" >> beam.FlatMap(_tally, self.job, self.survey)
+            | "Tally" >> beam.ParDo(_Tally(self.job), self.survey)
             | "Merge" >> beam.CombinePerKey(_MergeTallies())
             | "Store" >> beam.Map(_store_tally, self.job)
             | "Collect" >> beam.combiners.ToDict()
@@ -42,7 +45,7 @@ class Analyze(beam.PTransform):
 
 def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.Table]]:
     """A part's rows by split, for the splits that it has."""
-    rows = load_part(part, job)
+    rows = stored.unstash(job.part_uri(part, "arrow"))
     time = rows[TIME].to_numpy()
     if part.log == RANDOM_EXPOSURE:
         masks = {RANDOM_EXPOSURE: survey.splitter.after_training(time)}
@@ -66,6 +69,11 @@ def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
         yield from tallies.tally_latest(rows, job.fields)
         if split == "train":
             yield from tallies.tally_training(rows, job.fields)
+
+
+class _Tally(ThreadedDoFn):
+    def compute(self, part: Part, survey: Survey) -> list[tuple[str, Tally]]:
+        return list(_tally(part, self.job, survey))
 
 
 def _by_shard(table: pa.Table) -> pa.Table:
@@ -102,20 +110,21 @@ def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
     uri = (
         job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
     )
-    stored.save(uri, table.sort_by("token") if key == tallies.POPULARITY else table)
+    stored.save(uri, vocabulary.most_frequent_first(table) if key == tallies.POPULARITY else table)
     return key, uri
 
 
 def _fit(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles]:
     splits = _describe_splits(stored.load(uris[_SHARDS]), job, survey)
     train = splits["train"]
-    fitted = {field.name: _fit_field(field, uris, job) for field in job.fields}
+    with ThreadPoolExecutor(THREADS) as pool:
+        fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
     intervals = Intervals.create(job.config.interval, job.config.timezone)
     seen = stored.load(uris[INTERVAL])
     interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
     soundness.check_training_intervals(job.config, interval_rows)
     schema = Schema(
-        fields=[field for field, _ in fitted.values()],
+        fields=[field for field, _ in fitted],
         intervals=intervals,
         interval_rows=interval_rows.astype(int).tolist(),
         train_rows=train.rows,
@@ -124,21 +133,33 @@ def _fit(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles
         last_time=train.last_time,
     )
     store = job.result.features
-    store.save(schema, {name: tokens for name, (_, tokens) in fitted.items() if tokens is not None})
+    store.save(schema, {field.name: tokens for field, tokens in fitted if tokens is not None})
     for side in ENTITIES:
         if side in job.tables:
-            catalogue = stored.load(job.work_uri(f"{side}s.parquet"))
-            joined = [field for field in schema.of_side(side) if field.joined]
-            encoded = store.encode_once(with_blank_row(catalogue), joined)
-            stored.save(job.work_uri(f"{side}s-encoded.parquet"), pa.table(encoded))
-            if survey.counts[f"{side}_not_in_table"]:  # The model knows these ids, so `rank` must too.
-                known = store.tokens(schema.of_side(side)[0])
-                lost = known.filter(pc.invert(pc.is_in(known, catalogue[IDS[side]])))
-                catalogue = pa.concat_tables([catalogue, blank_rows(catalogue.schema, lost)])
+            _store_catalogue(side, store, job, lacks_ids=survey.counts[f"{side}_not_in_table"] > 0)
         else:
-            catalogue = stored.load(uris[tallies.latest_key(side)]).drop_columns([TIME, HASH]).sort_by(IDS[side])
-        stored.save(store.catalogue_uri(side), catalogue)
+            latest = stored.load(uris[tallies.latest_key(side)])
+            stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
     return splits
+
+
+def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
+    """Store a table twice: encoded, for the third pass, and as it is, for scoring."""
+    id_field, *joined = store.schema.of_side(side)
+    with ThreadPoolExecutor(THREADS) as pool:
+        encoded = pool.map(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
+        stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
+    if lacks_ids:  # The model knows some of them, so `rank` must too.
+        catalogue, known = stored.load(job.table_uri(side)), store.tokens(id_field)
+        lost = known.filter(Lookup(catalogue[id_field.name]).find(known) < 0)
+        stored.save(store.catalogue_uri(side), pa.concat_tables([catalogue, blank_rows(catalogue.schema, lost)]))
+    else:
+        files.copy(job.table_uri(side), store.catalogue_uri(side))
+
+
+def _column(field: Field, job: Job) -> pa.Array:
+    """A joined field's value in each row of its table, and last a missing one."""
+    return stored.whole(with_blank_row(stored.load(job.table_uri(field.side), [field.name]))[field.name])
 
 
 def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:
@@ -159,10 +180,7 @@ def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, Sp
 
 def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.Table | None]:
     """The field with its learned settings, and its vocabulary if it has one."""
-    column = None
-    if field.joined:
-        catalogue = stored.load(job.work_uri(f"{field.side}s.parquet"), [IDS[field.side], field.name])
-        column = stored.whole(with_blank_row(catalogue)[field.name])
+    column = _column(field, job) if field.joined else None
 
     def values(tallied: pa.ChunkedArray) -> pa.Array:
         return stored.whole(tallied) if column is None else column.take(tallied.to_numpy() % len(column))

@@ -6,18 +6,22 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-from apache_beam.utils.shared import Shared
 
-from ldri_tf.data import soundness, stored
+from ldri_tf.data import files, soundness, stored
 from ldri_tf.data.catalogue import read_catalogue
-from ldri_tf.data.interactions import Cleaner, table_row
+from ldri_tf.data.interactions import Cleaned, Cleaner, table_row
 from ldri_tf.data.intervals import HOUR
 from ldri_tf.data.schema import IDS, RELEASED, TIME
 from ldri_tf.data.splits import plan_split
 from ldri_tf.data.tables import Block, Piece
+from ldri_tf.data.text_blocks import BLOCK_BYTES
 from ldri_tf.data.writing import inert, write_table
 from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.preprocess.threads import ThreadedDoFn
+
+Pieces = list[tuple[int, Piece]]
+"""Each with its file's number."""
+_LEAST_ROWS = 1 << 15
 
 
 class CleanLogs(beam.PTransform):
@@ -30,14 +34,14 @@ class CleanLogs(beam.PTransform):
     def expand(self, root: Any) -> tuple[Any, Any]:
         job = self.job
         tables = root | "Sides" >> beam.Create(list(job.tables)) | "ReadTables" >> beam.Map(_store_table, job)
-        sources = [(name, n) for name, log in job.logs.items() for n in range(len(log.sources))]
+        sources = [(name, numbers) for name, log in job.logs.items() for numbers in _bundles(log.sources)]
         parts = (
             root
             | "Files" >> beam.Create(sources, reshuffle=False)
             | "SpreadFiles" >> beam.Reshuffle()
-            | "CutFiles" >> beam.FlatMap(_cut_file, job)
+            | "CutFiles" >> beam.FlatMap(_cut_files, job)
             | "SpreadPieces" >> beam.Reshuffle()
-            | "ReadBatches" >> beam.FlatMap(_read_piece, job)
+            | "ReadBatches" >> beam.FlatMap(_read_pieces, job)
             | "CleanBatches" >> beam.ParDo(_CleanBatch(job), beam.pvalue.AsList(tables))
         )
         survey = parts | "Collect" >> beam.combiners.ToList() | beam.Map(_survey, job, beam.pvalue.AsList(tables))
@@ -46,50 +50,76 @@ class CleanLogs(beam.PTransform):
 
 def _store_table(side: str, job: Job) -> dict[str, int]:
     catalogue, counts = read_catalogue(job.tables[side], job.config, side, job.fields)
-    stored.save(job.work_uri(f"{side}s.parquet"), catalogue)
+    stored.save(job.table_uri(side), catalogue)
     return counts
 
 
-def _cut_file(file: tuple[str, int], job: Job) -> Iterator[tuple[str, int, Piece]]:
-    log, number = file
-    for piece in job.logs[log].pieces(job.logs[log].sources[number]):
-        yield log, number, piece
+def _bundles(sources: list[str]) -> list[list[int]]:
+    """The files' numbers, with neighbours together while they are small: every part has a fixed cost."""
+    bundles: list[list[int]] = []
+    room = 0
+    for number, source in enumerate(sources):
+        if (room := room - (size := files.size(source))) <= 0:
+            bundles.append([])
+            room = BLOCK_BYTES - size
+        bundles[-1].append(number)
+    return bundles
 
 
-def _read_piece(element: tuple[str, int, Piece], job: Job) -> Iterator[tuple[str, str, Block]]:
-    log, number, piece = element
-    return ((log, name, block) for name, block in job.logs[log].named_blocks(number, piece))
+def _cut_files(bundle: tuple[str, list[int]], job: Job) -> list[tuple[str, Pieces]]:
+    """A large file's pieces go to several workers, and a bundle of small files to one."""
+    name, numbers = bundle
+    log = job.logs[name]
+    pieces = [(number, piece) for number in numbers for piece in log.pieces(log.sources[number])]
+    return [(name, pieces)] if len(numbers) > 1 else [(name, [piece]) for piece in pieces]
 
 
-class _CleanBatch(beam.DoFn):
-    def __init__(self, job: Job) -> None:
-        self.job, self.shared = job, Shared()
-        self.cleaner: Cleaner | None = None
+def _read_pieces(element: tuple[str, Pieces], job: Job) -> Iterator[tuple[str, dict[str, Block]]]:
+    log, pieces = element
+    batch: dict[str, Block] = {}
+    rows = 0
+    for number, piece in pieces:
+        for name, block in job.logs[log].named_blocks(number, piece):
+            batch[name], rows = block, rows + len(block) + len(block.malformed)
+            if rows >= _LEAST_ROWS:
+                yield log, batch
+                batch, rows = {}, 0
+    if batch:
+        yield log, batch
+
+
+class _CleanBatch(ThreadedDoFn):
+    cleaner: Cleaner | None = None
 
     def _create_cleaner(self) -> Cleaner:
         job = self.job
         columns = {side: [IDS[side]] + [RELEASED] * (side == "item") for side in job.tables}
-        tables = {side: stored.load(job.work_uri(f"{side}s.parquet"), columns[side]) for side in job.tables}
+        tables = {side: stored.load(job.table_uri(side), columns[side]) for side in job.tables}
         return Cleaner(job.config, job.fields, tables)
 
-    def process(self, element: tuple[str, str, Block], tables_are_stored: Any) -> Iterator[Part]:
-        log, name, block = element
+    def compute(self, element: tuple[str, dict[str, Block]], tables_are_stored: Any) -> tuple[Part, Cleaned]:
+        log, blocks = element
         self.cleaner = self.cleaner or self.shared.acquire(self._create_cleaner)
-        cleaned = self.cleaner(block)
+        cleaned = self.cleaner(list(blocks.values()))
         rows = cleaned.rows
-        stored.stash(self.job.work_uri(f"{log}-{name}.arrow"), rows)
-        if len(cleaned.rejects):
-            stored.save(self.job.work_uri(f"{log}-{name}.rejects"), cleaned.rejects)
-        for counter, count in cleaned.counts.items():
-            beam.metrics.Metrics.counter("ldri", counter).inc(count)
         hours = np.unique(self.cleaner.intervals.local(rows[TIME].to_numpy()) // HOUR).tolist()
         lost = {
             side: rows[IDS[side]].take(np.flatnonzero(rows[table_row(side)].to_numpy() < 0)[:50]).to_pylist()
             for side in self.job.tables
         }
-        yield Part(log, name, cleaned.counts, hours, cleaned.rejects[:20].to_pylist(), lost)
+        return Part(log, min(blocks), cleaned.counts, hours, cleaned.rejects[:20].to_pylist(), lost), cleaned
 
-    def finish_bundle(self) -> None:
+    def emit(self, computed: tuple[Part, Cleaned]) -> Iterator[Part]:
+        part, cleaned = computed
+        stored.stash(self.job.part_uri(part, "arrow"), cleaned.rows)
+        if part.rejects:
+            stored.save(self.job.part_uri(part, "rejects"), cleaned.rejects)
+        for counter, count in part.counts.items():
+            beam.metrics.Metrics.counter("ldri", counter).inc(count)
+        yield part
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from super().finish_bundle()
         self.cleaner = None
 
 
@@ -102,16 +132,12 @@ def _survey(parts: list[Part], job: Job, table_counts: list[dict[str, int]]) -> 
         soundness.check_rejects(job.config, log.name, counts, [row for part in own for row in part.rejects])
         for side, table in job.tables.items():
             if lost := list(dict.fromkeys(id_ for part in own for id_ in part.lost_ids[side])):
-                ids = next(stored.batches(job.work_uri(f"{side}s.parquet"), [IDS[side]]))[IDS[side]][:6].to_pylist()
+                ids = next(stored.batches(job.table_uri(side), [IDS[side]]))[IDS[side]][:6].to_pylist()
                 soundness.check_join(job.config, side, counts, table.name, lost, ids)
         soundness.check_release_times(job.config, counts)
-    if rejects := [job.work_uri(f"{part.log}-{part.name}.rejects") for part in parts if part.rejects]:
+    if rejects := [job.part_uri(part, "rejects") for part in parts if part.rejects]:
         write_table(job.result.rejects_uri, (inert(stored.load(uri)) for uri in rejects))
     hours = {hour for part in parts if part.log == "log" for hour in part.local_hours}
     return Survey(
         plan_split(job.config.split, hours, job.config.timezone), sum(map(Counter, table_counts), totals["log"])
     )
-
-
-def load_part(part: Part, job: Job) -> pa.Table:
-    return stored.unstash(job.work_uri(f"{part.log}-{part.name}.arrow"))

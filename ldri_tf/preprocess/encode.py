@@ -6,7 +6,6 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-from apache_beam.utils.shared import Shared
 
 from ldri_tf.data import records, stored
 from ldri_tf.data.encoding import Encoded
@@ -14,6 +13,10 @@ from ldri_tf.data.interactions import table_row
 from ldri_tf.data.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
 from ldri_tf.preprocess.analyze import split_rows
 from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.preprocess.threads import ThreadedDoFn
+
+Shard = tuple[str, list[bytes], pa.Table | None]
+"""Its name, its records and, if it is held out, its raw rows."""
 
 
 class WriteRecords(beam.PTransform):
@@ -35,9 +38,7 @@ class WriteRecords(beam.PTransform):
 class _Encoder:
     def __init__(self, job: Job) -> None:
         self.store = job.result.features
-        self.tables = {
-            side: stored.load(job.work_uri(f"{side}s-encoded.parquet")).combine_chunks() for side in job.tables
-        }
+        self.tables = {side: stored.load(job.table_uri(side, "encoded")).combine_chunks() for side in job.tables}
 
     def __call__(self, rows: pa.Table) -> Encoded:
         schema = self.store.schema
@@ -51,22 +52,26 @@ class _Encoder:
         return columns | {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
 
 
-class _WriteShards(beam.DoFn):
-    def __init__(self, job: Job) -> None:
-        self.job, self.shared = job, Shared()
-        self.encoder: _Encoder | None = None
+class _WriteShards(ThreadedDoFn):
+    encoder: _Encoder | None = None
 
-    def process(self, part: Part, survey: Survey, schema_is_stored: Any) -> Iterator[str]:
+    def compute(self, part: Part, survey: Survey) -> list[Shard]:
         self.encoder = self.encoder or self.shared.acquire(lambda: _Encoder(self.job))
+        shards = []
         for split, rows in split_rows(part, self.job, survey):
-            shard = f"{split}-{part.name}"
             if split == "train":  # Logs come sorted by user or time; a record must be a mix.
                 rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
-            else:
-                internal = [HASH, *map(table_row, self.job.tables)]
-                stored.save(self.job.result.rows_uri(shard), rows.drop_columns(internal))
-            records.write_records(self.job.result.records_uri(shard), records.examples(self.encoder(rows)))
+            raw = None if split == "train" else rows.drop_columns([HASH, *map(table_row, self.job.tables)])
+            shards.append((f"{split}-{part.name}", list(records.examples(self.encoder(rows))), raw))
+        return shards
+
+    def emit(self, computed: list[Shard]) -> Iterator[str]:
+        for shard, examples, raw in computed:
+            records.write_records(self.job.result.records_uri(shard), examples)
+            if raw is not None:
+                stored.save(self.job.result.rows_uri(shard), raw)
             yield shard
 
-    def finish_bundle(self) -> None:
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from super().finish_bundle()
         self.encoder = None

@@ -25,6 +25,12 @@ class Job:
         """A file that only this pipeline run needs."""
         return f"{self.result.folder}/temp/{name}"
 
+    def table_uri(self, side: str, state: str = "raw") -> str:
+        return self.work_uri(f"{side}s-{state}.parquet")
+
+    def part_uri(self, part: "Part", suffix: str) -> str:
+        return self.work_uri(f"{part.log}-{part.name}.{suffix}")
+
 
 @dataclass
 class Part:

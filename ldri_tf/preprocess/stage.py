@@ -11,7 +11,7 @@ from ldri_tf import progress
 from ldri_tf.config import Config, is_frame
 from ldri_tf.data import files, stored
 from ldri_tf.data.catalogue import open_table
-from ldri_tf.data.earlier_run import earlier_run, inherit_fields, warm_stamp
+from ldri_tf.data.earlier_run import earlier_run, inherit_fields
 from ldri_tf.data.formats import Span
 from ldri_tf.data.interactions import open_log
 from ldri_tf.data.run_folder import Prepared, RunFolder, fingerprint
@@ -37,7 +37,9 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> P
     for table in inputs:
         table.open(table.sources[0])
     stamps = [table.stamps() for table in inputs]
-    wanted = fingerprint(config.settings(*_SECTIONS), stamps, warm_stamp(config, run))
+    # A run's own model is left out, or each training would put its own data out of date.
+    start = earlier.fingerprint if earlier and earlier.root != run.root else None
+    wanted = fingerprint(config.settings(*_SECTIONS), stamps, start)
     if beam_flags:
         from ldri_tf.preprocess.runners import parse_flags
 

@@ -54,11 +54,13 @@ def verdict(metrics: Mapping[str, Any]) -> str:
 
 
 def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str, ...] = HELD_OUT) -> Rows:
+    from ldri_tf.data.schema import SCORES
+
     rows = [
         [f"{split}: {score}", *(cell(metrics[split][score].get(name)) for name in names)]
         for split in splits
         if split in metrics
-        for score in ("score", "score_iter", "matching")
+        for score in SCORES
     ]
     return [["", *names], *rows]
 

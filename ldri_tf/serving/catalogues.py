@@ -46,7 +46,7 @@ class Catalogue(tf.Module):
         self.index = Index(stored.whole(table[IDS[side]]))
         table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
         if side == "item":
-            self.released = _variable(store.schema.intervals.start(table[RELEASED].to_numpy()))
+            self.starts = _variable(store.schema.intervals.start(table[RELEASED].to_numpy()))
         encoded = store.encode_once(table, store.schema.of_side(side))
         # A function, so that saving does not track the Keras model and trace each of its layers.
         self._side_terms = lambda features: method.side_terms(features, side)

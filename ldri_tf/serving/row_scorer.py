@@ -8,9 +8,9 @@ from ldri_tf.data.encoding import FeatureStore, to_batch
 from ldri_tf.data.requests import Column
 from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, OUTPUTS
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.methods import field_spec
-from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.methods.base import Method, Scores
 
 _ROWS_AT_ONCE = 4096
 

@@ -6,7 +6,8 @@ from ldri_tf.data import stored
 from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.schema import RELEASED, TIME, USER, Field
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.backbones.additive import add_terms
+from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.serving.catalogues import Catalogue
 from ldri_tf.serving.raw_inputs import Encoder, TensorOps, moment, require
 from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Spec
@@ -54,7 +55,7 @@ class Signatures:
             wide = [shape[0], shape[1], *term.shape[2:]]
             terms[name] = terms[name] + term if name in terms else tf.broadcast_to(term, wide)
         flat = {name: tf.reshape(term, [-1, *term.shape[2:]]) for name, term in terms.items()}
-        start = tf.gather_nd(state.items.released, places)
+        start = tf.gather_nd(state.items.starts, places)
         scores = self.method.score_terms(flat, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), start))
         return {name: tf.reshape(score, shape) for name, score in scores.items()}
 

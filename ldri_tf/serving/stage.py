@@ -1,13 +1,13 @@
 """The `export` stage."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 from ldri_tf import __version__, progress
 from ldri_tf.config import Config
 from ldri_tf.data import files
 from ldri_tf.data.catalogue import open_live_items
 from ldri_tf.data.run_folder import FORMAT, RunFolder, Scored, Trained, fingerprint
+from ldri_tf.data.schema import SCORES
 from ldri_tf.serving import versions
 
 
@@ -31,13 +31,8 @@ def export(config: Config, run: RunFolder, trained: Trained, scored: Scored) -> 
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "data": {name: split.model_dump(exclude={"shards"}) for name, split in trained.splits.items()},
         "config": config.settings(),
-        "metrics": _headline(scored),
+        "metrics": {split: {score: found[score] for score in SCORES} for split, found in scored.metrics.items()},
     }
     with progress.bar("export"):
         number = versions.publish(run.exports, lambda folder: write_export(folder, trained, config, record))
     return f"{run.exports}/{number}"
-
-
-def _headline(scored: Scored) -> dict[str, Any]:
-    outputs = "score", "score_iter", "matching"
-    return {split: {output: found[output] for output in outputs} for split, found in scored.metrics.items()}

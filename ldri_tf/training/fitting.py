@@ -15,11 +15,11 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.storage import save_checkpoint
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
-from ldri_tf.training.inputs import Records, open_records
+from ldri_tf.training.inputs import Epoch, Records, open_records
 from ldri_tf.training.optimizer import Stepper
 from ldri_tf.training.resume import Checkpoints, History
 from ldri_tf.training.scoring import Scorer, scored_split, traced_score
-from ldri_tf.training.warm_start import warm_start
+from ldri_tf.training.warm_start import warm_epoch, warm_start
 
 # Below this many rows, compiling takes longer than it saves.
 _XLA_FROM_ROWS = 20_000
@@ -42,7 +42,8 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
             warm_start(stepper, prepared.features, earlier)
         average = Average(method.trainable_variables, settings.averaging)
         checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(stepper=stepper, average=average))
-        train_epoch = _epoch_trainer(stepper, average, records, rows, settings.seed)
+        epoch = warm_epoch(records, earlier) if earlier else Epoch(rows)
+        train_epoch = _epoch_trainer(stepper, average, records, epoch, settings.seed)
         score = traced_score(method, records.schema)
         history = checkpoints.resume()
         if history:
@@ -64,22 +65,22 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
 
 
 def _epoch_trainer(
-    stepper: Stepper, average: Average, records: Records, rows: int, seed: int
+    stepper: Stepper, average: Average, records: Records, epoch: Epoch, seed: int
 ) -> Callable[[int], dict[str, Any]]:
-    run_steps = tf.function(stepper.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
-    steps = -(-rows // stepper.batch_size)
+    run_steps = tf.function(stepper.run, jit_compile=epoch.rows >= _XLA_FROM_ROWS, autograph=False)
+    steps = -(-epoch.rows // stepper.batch_size)
 
-    def train_epoch(epoch: int) -> dict[str, Any]:
-        started, loss, done = time.perf_counter(), 0.0, 0
-        with progress.bar(f"train, epoch {epoch}", steps) as advance:
-            for stacked, count in records.for_training(stepper.batch_size, seed * 100_003 + epoch):
-                loss += float(run_steps(stacked, count)) / steps
-                _check_finite(loss, epoch)
+    def train_epoch(number: int) -> dict[str, Any]:
+        started, total, done = time.perf_counter(), 0.0, 0
+        with progress.bar(f"train, epoch {number}", steps) as advance:
+            for stacked, count in records.for_training(epoch, stepper.batch_size, seed * 100_003 + number):
+                total += float(run_steps(stacked, count))
+                _check_finite(total, number)
                 before, done = done, done + int(count)
                 if done * SNAPSHOTS_PER_EPOCH // steps > before * SNAPSHOTS_PER_EPOCH // steps:
                     average.add()
                 advance(int(count))
-        return {"epoch": epoch, "loss": loss, "seconds": round(time.perf_counter() - started, 3)}
+        return {"epoch": number, "loss": total / done, "seconds": round(time.perf_counter() - started, 3)}
 
     return train_epoch
 

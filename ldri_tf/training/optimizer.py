@@ -7,7 +7,7 @@ import numpy as np
 from ldri_tf.config import Training
 from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.embeddings import Features, FieldEmbeddings, recording_reads
+from ldri_tf.models.embeddings import Features, FieldEmbeddings, Read, recording_reads
 from ldri_tf.models.methods.base import Method
 
 _FIRST_ACCUMULATOR = 0.05
@@ -29,8 +29,9 @@ class TableOptimizer(tf.Module):
         per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
         self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
 
-    def penalty_gradient(self, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-        return tf.gather(self.decay, rows)[..., None] * values
+    def penalty_gradient(self, read: Read) -> tf.Tensor:
+        decay = tf.gather(self.decay, read.rows)
+        return (decay if read.uses is None else decay * read.uses)[..., None] * read.values
 
     def apply(self, reads: list[tuple[tf.Tensor, tf.Tensor]]) -> None:
         """All sums are written before any is read. Otherwise XLA copies the whole array between writes."""
@@ -94,7 +95,7 @@ class Stepper(tf.Module):
         dense = [tf.convert_to_tensor(gradient) for gradient in dense]
         by_table = [
             [
-                (read.rows, gradient * self.batch_size + table.penalty_gradient(read.rows, read.values))
+                (read.rows, gradient * self.batch_size + table.penalty_gradient(read))
                 for read, gradient in zip(reads, sparse, strict=True)
                 if read.table is table.table
             ]

@@ -8,7 +8,28 @@ from ldri_tf.data.run_folder import Trained
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.storage import load_method, restore_checkpoint
+from ldri_tf.training.inputs import Epoch, Records
 from ldri_tf.training.optimizer import Stepper
+
+_REPLAYED = 1
+
+
+def warm_epoch(records: Records, earlier: Trained) -> Epoch:
+    """The rows that the earlier model has not learned, and a sample of the rest, so that it does not forget them.
+
+    More passes over rows that it was stopped early on would only overfit them.
+    """
+    now, then = records.schema, earlier.features.schema
+    import os
+
+    X = os.environ
+    first_day = then.intervals.day(then.last_time) + int(X.get("EX", 0))
+    new = records.rows_since(first_day)
+    old = now.train_rows - new
+    if now.last_time <= then.last_time or not 0 < old <= then.train_rows:
+        return Epoch(now.train_rows)
+    replayed = min(old, float(X.get("RE", 1)) * new)
+    return Epoch(int(new + replayed), int(first_day), replayed / old)
 
 
 def warm_start(stepper: Stepper, store: FeatureStore, earlier: Trained) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, Head, Terms, flatten
+from ldri_tf.models.backbones.additive import MLP, AdditiveBackbone, FieldDense, Head, Terms, flatten
 
 
 class DeepFM(AdditiveBackbone):
@@ -20,18 +20,14 @@ class DeepFM(AdditiveBackbone):
         self.head = Head()
 
     def build(self, shape: tf.TensorShape) -> None:
-        self.kernel = self.add_weight("kernel", [shape[1] * shape[2], self.first_width])
-        self.bias = self.add_weight("bias", [self.first_width], initializer="zeros")
+        self.first = FieldDense(shape[1], shape[2], self.first_width)
         super().build(shape)
 
-    def terms(self, embeddings: tf.Tensor, first_field: int) -> Terms:
-        flat = flatten(embeddings)
-        start = first_field * embeddings.shape[2]
-        hidden = flat @ self.kernel[start : start + flat.shape[1]]
+    def terms(self, embeddings: tf.Tensor, positions: list[int]) -> Terms:
         return {
             "sum": tf.reduce_sum(embeddings, axis=1),
-            "squares": tf.reduce_sum(flat * flat, axis=1),
-            "hidden": hidden + self.bias if first_field == 0 else hidden,
+            "squares": tf.reduce_sum(tf.square(flatten(embeddings)), axis=1),
+            "hidden": self.first(embeddings, positions),
         }
 
     def from_terms(self, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:

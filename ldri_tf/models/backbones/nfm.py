@@ -17,7 +17,7 @@ class NFM(AdditiveBackbone):
         self.mlp = MLP(hidden)
         self.head = Head()
 
-    def terms(self, embeddings: tf.Tensor, first_field: int) -> Terms:
+    def terms(self, embeddings: tf.Tensor, positions: list[int]) -> Terms:
         return {"sum": tf.reduce_sum(embeddings, axis=1), "squares": tf.reduce_sum(tf.square(embeddings), axis=1)}
 
     def from_terms(self, terms: Terms) -> tuple[tf.Tensor, tf.Tensor]:

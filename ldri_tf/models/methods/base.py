@@ -8,7 +8,7 @@ import numpy as np
 from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.schema import LABEL, SIDES, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
-from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.embeddings import Features
 
 Scores = dict[str, tf.Tensor]
@@ -55,10 +55,3 @@ class Method(tfrs.Model):
 
     def cross_entropy(self, features: Features, logit: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
         return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)
-
-
-def add_terms(shares: Iterable[Terms]) -> Terms:
-    total: Terms = {}
-    for share in shares:
-        total |= {name: total[name] + term if name in total else term for name, term in share.items()}
-    return total

@@ -8,7 +8,7 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.models.recency import (
     RecencyPerceptron,
     at_interval,
@@ -46,14 +46,14 @@ class Ldri(Method):
         return self.perceptron(features, training=training) @ self.window
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        terms = add_terms(self.matching.terms(features, side, training) for side in self.sides)
+        terms = self.matching.terms(features, self.sides, training)
         matching_loss = self.cross_entropy(features, self.matching(terms, training=training)[0])
         recency = at_interval(self.curves(features, training), features[INTERVAL])
         recency_loss = self.cross_entropy(features, recency, tf.cast(features[INTERVAL] < self.count, tf.float32))
         return self.matching_loss_weight * matching_loss + (1 - self.matching_loss_weight) * recency_loss
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
-        terms = self.matching.terms(features, side, training)
+        terms = self.matching.terms(features, [side], training)
         if side == "item":
             logits = self.curves(features, training)
             terms["recency"] = with_average(tf.sigmoid(logits), self.prior)

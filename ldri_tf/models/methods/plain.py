@@ -17,10 +17,11 @@ class Plain(Method):
         self.matching = Matching(schema, config)
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
-        return self.matching.terms(features, side, training)
+        return self.matching.terms(features, [side], training)
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        return self.cross_entropy(features, self.matching(self.terms(features, training), training=training)[0])
+        terms = self.matching.terms(features, self.sides, training)
+        return self.cross_entropy(features, self.matching(terms, training=training)[0])
 
     def score_terms(self, terms: Terms, moment: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])

@@ -8,7 +8,7 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores, add_terms
+from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, knot_matrix, pick
 
 
@@ -43,12 +43,12 @@ class Residual(Method):
         return self.perceptron(features, training=training) @ self.basis
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        terms = add_terms(self.matching.terms(features, side, training) for side in self.sides)
+        terms = self.matching.terms(features, self.sides, training)
         offset = at_interval(self.curves(features, training), features[INTERVAL])
         return self.cross_entropy(features, self.matching(terms, training=training)[0] + offset)
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
-        terms = self.matching.terms(features, side, training)
+        terms = self.matching.terms(features, [side], training)
         return terms | {"curve": self.curves(features, training)} if side == "item" else terms
 
     def score_terms(self, terms: Terms, moment: Features) -> Scores:
