@@ -268,7 +268,7 @@ class Model(Section):
 
 class Training(Section):
     epochs: PositiveInt | None = None
-    """The most passes over the training rows: by default 30, or 4 without validation rows."""
+    """The most passes over the training rows: by default 30, or without validation rows 4, and 2 in a warm start."""
     patience: PositiveInt | None = 2
     """Stop after this many epochs without a better validation result. `null` trains every epoch."""
     batch_size: Annotated[int, Field(ge=1, le=65536)] | None = None

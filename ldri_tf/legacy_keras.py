@@ -22,4 +22,12 @@ from tensorflow.core.protobuf import saved_model_pb2
 as_written = tf.autograph.experimental.do_not_convert
 """Marks a function for tf.data, which would otherwise spend start-up time rewriting its Python."""
 
-__all__ = ["as_written", "keras", "saved_model_pb2", "tf", "tfrs"]
+
+def prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Read ahead without tf.data's tuner, whose thread can sleep on for seconds after a pass and is waited for."""
+    options = tf.data.Options()
+    options.autotune.enabled = options.experimental_optimization.apply_default_optimizations = False
+    return dataset.prefetch(2).with_options(options)
+
+
+__all__ = ["as_written", "keras", "prefetched", "saved_model_pb2", "tf", "tfrs"]

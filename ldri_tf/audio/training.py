@@ -12,7 +12,7 @@ from ldri_tf.audio.settings import Networks, Snippets
 from ldri_tf.data import files, stored
 from ldri_tf.data.run_folder import RunFolder, fingerprint
 from ldri_tf.errors import InputError
-from ldri_tf.legacy_keras import as_written, tf
+from ldri_tf.legacy_keras import as_written, prefetched, tf
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 from ldri_tf.report.drawing import Picture, as_svg
 from ldri_tf.training.resume import Checkpoints, History
@@ -39,7 +39,7 @@ def open_snippets(snippets: Snippets, seed: int | None = None) -> Iterator[tf.da
         if seed is not None:
             rows = rows.filter(as_written(lambda row: row["held_out"] == "0"))
             rows = rows.shuffle(max(2, _SHUFFLED_BYTES // (2 * sizes.mels * sizes.frames)), seed).repeat()
-        yield rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(as_written(decode)).prefetch(1)
+        yield prefetched(rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(as_written(decode)))
 
 
 def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_folder: str | None = None) -> History:

@@ -24,6 +24,7 @@ from ldri_tf.data.tables import Block, Piece, Table
 
 _SAMPLE_ROWS, _FILES, _PIECES = 1_500_000, 40, 8
 _SCANNED_BYTES = 2 << 30
+_LEAST_IDS = 10
 _LEAK_ROWS, _LEAK_AUC = 100_000, 0.9
 
 
@@ -115,6 +116,12 @@ def check_sample(sample: Sample) -> dict[str, Any]:
         warnings += [
             f"The sample has no {name} rows. Check `split`." for name in splitter.wanted if not splits[name].rows
         ]
+    distinct = {side: pc.count_distinct(rows[IDS[side]].cast(pa.string())).as_py() for side in ENTITIES}
+    warnings += [
+        f"{getattr(config.interactions, side)!r} has only {count} values. Check that it is the {side}'s id."
+        for side, count in distinct.items()
+        if count < _LEAST_IDS
+    ]
     known = interval < intervals.count
     return {
         "rows": {"sampled": counts["read"], "estimated": sample.share and round(counts["read"] / sample.share)},

@@ -6,15 +6,19 @@ import os
 import re
 from collections.abc import Sequence
 
+import numpy as np
+import pandas as pd
 import yaml
 
 from ldri_tf.config import FEATURE_KINDS
 from ldri_tf.data import files
 from ldri_tf.data.guesses import Glimpse, glimpse_tables
+from ldri_tf.data.intervals import DAY
 from ldri_tf.errors import InputError, examples
 
 BLANK = "FILL_IN"
-_USER = r"user|uid|member|listener|reader|viewer|customer|visitor|account|subscriber|device"
+_COUNTS = {"hour": 72, "day": 30}
+_USER = r"user|uid|member|listener|reader|viewer|customer|visitor|account|subscriber|anon|cookie|client|person|device"
 _ITEM = r"item|video|article|episode|news|product|content|story|post|track|movie|song|doc|clip|url"
 _RELEASED = r"releas|publi|upload|pub_?(date|time)|posted|aired|air_?date|created"
 _TIME = r"^date$|time|date|^ts$|_ts$|_at$|when|day"
@@ -49,7 +53,7 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
     ]
     lines += log.notes(time)
     spare = [column for column in log.columns if column not in (user, item, time, label)]
-    sections = []
+    sections, unit = [], "day"
     for name, key in ("items", item), ("users", user):
         found = [(table, column) for table in others if (column := table.key_for(log, key))]
         table, column = min(
@@ -68,6 +72,7 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
             times = [column for column in table.times if column != time or table is not log]
             released = table.named(_RELEASED, times) or next((column for column in times if column in own), BLANK)
             head += [f"  released: {_text(released)}  # when the item was published", *table.notes(released)]
+            unit = _unit(log, time, item, table, released, column or item)
         totals = [column for column in own if re.search(_FEEDBACK, column)]
         features = _features(table, [column for column in own if column not in totals], "  ")
         if leaks := _features(table, totals, "  # "):
@@ -80,7 +85,7 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
         ]
     lines += [*sections, *(f"# Not used, because no id column matches the log: {_text(t.sources[0])}" for t in others)]
     lines += ["timezone: UTC  # for times written without a zone, and for day boundaries"]
-    lines += ["interval:", "  unit: day  # hour suits news, and week a slow catalogue", "  count: 30"]
+    lines += ["interval:", f"  unit: {unit}  # hour suits news, and week a slow catalogue", f"  count: {_COUNTS[unit]}"]
     lines += ["# split: {validation_days: 3, test_days: 7}  # by default, the last tenth and fifth of the days"]
     return "\n".join(lines) + "\n"
 
@@ -92,6 +97,17 @@ def write_draft(sources: Sequence[str], output: str) -> str:
     text = draft_config(sources, files.parent(output))
     files.write_text(output, text)
     return text
+
+
+def _unit(log: Glimpse, time: str, item: str, items: Glimpse, released: str, key: str) -> str:
+    """Hours, if both times have a clock and most rows are shown within a day of the release."""
+    if item == BLANK:
+        return "day"
+    shown, published = log.seconds(time), pd.Series(items.seconds(released)).groupby(items.text[key]).max()
+    start = published.reindex(log.text[item], fill_value=0).to_numpy()
+    known = (shown != 0) & (start != 0)
+    timed = all((seconds[known] % DAY).any() for seconds in (shown, start))
+    return "hour" if timed and np.median((shown - start)[known]) < DAY else "day"
 
 
 def _label(log: Glimpse) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from ldri_tf.data.times import times
 from ldri_tf.errors import InputError
 
 _ID = r"(?i:(^|[\W_])(id|uuid|key|code)$)|[a-z]I[dD]$"
+_LEAST_IDS = 5
 
 
 class Glimpse:
@@ -68,9 +69,16 @@ class Glimpse:
 
     @functools.cached_property
     def id_columns(self) -> list[str]:
-        """Columns that could be ids, those named so first."""
+        """Columns that could be ids, those named so first. One with a handful of values is a category."""
         able = [column for column in self.columns if column not in self.flags and column not in self.times]
+        few = min(_LEAST_IDS, len(self.text) // 10)
+        able = [column for column in able if re.search(_ID, column) or self.text[column].nunique() > few]
         return sorted(able, key=lambda column: (not re.search(_ID, column), -self.text[column].nunique()))
+
+    def seconds(self, column: str) -> np.ndarray:
+        """A column's times, with 0 where they cannot be read yet."""
+        known = column in self.times and column not in self._unclear
+        return times(self.block, column, "UTC")[0] if known else np.zeros(len(self.text), np.int64)
 
     def key_for(self, log: "Glimpse", column: str) -> str | None:
         """This table's column of distinct ids that stands for the log's column."""

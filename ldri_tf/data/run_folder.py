@@ -85,6 +85,10 @@ class Prepared(Result):
     stage = "prepared"
     splits: dict[str, SplitFiles] = {}
     counts: dict[str, int] = {}
+    learned_until: int | None = None
+    """When the last training row of the warm start's model was shown."""
+    new: SplitFiles = SplitFiles()
+    """The training rows after that, which have shards of their own."""
 
     def records_uri(self, shard: str) -> str:
         return f"{self.folder}/records/{shard}.tfrecord"

@@ -14,6 +14,9 @@ from ldri_tf.errors import InputError
 
 SPLITS = ("train", "validation", "test")
 RANDOM_EXPOSURE = "random_exposure"
+NEW = "new"
+"""The training rows that are later than all those of a warm start's model."""
+TRAINING = ("train", NEW)
 _NEVER = 2**62
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,7 +18,7 @@ from ldri_tf.data.intervals import Intervals
 from ldri_tf.data.lookup import Lookup
 from ldri_tf.data.run_folder import SplitFiles
 from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, Schema
-from ldri_tf.data.splits import RANDOM_EXPOSURE, SPLITS
+from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
 from ldri_tf.data.tallies import Tally
 from ldri_tf.preprocess.job import Job, Part, Survey
 from ldri_tf.preprocess.threads import THREADS, ThreadedDoFn
@@ -52,6 +53,9 @@ def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.T
     else:
         assigned = survey.splitter.assign(time, rows[HASH].to_numpy())
         masks = {split: assigned == n for n, split in enumerate(SPLITS)}
+        if job.result.learned_until is not None:
+            masks[NEW] = masks["train"] & (time > job.result.learned_until)
+            masks["train"] &= ~masks[NEW]
     return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
 
 
@@ -67,7 +71,7 @@ def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
         }
         yield _SHARDS, Tally(pa.Table.from_pylist([shard | {"positives": pc.sum(rows[LABEL]).as_py()}]), _by_shard)
         yield from tallies.tally_latest(rows, job.fields)
-        if split == "train":
+        if split in TRAINING:
             yield from tallies.tally_training(rows, job.fields)
 
 
@@ -164,6 +168,7 @@ def _column(field: Field, job: Job) -> pa.Array:
 
 def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:
     frame = shards.to_pandas()
+    frame = pd.concat([frame, frame[frame["split"] == NEW].assign(split="train")])
     splits = dict.fromkeys(SPLITS, SplitFiles())
     for split, own in frame.groupby("split"):
         splits[split] = SplitFiles(

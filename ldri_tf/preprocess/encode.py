@@ -11,6 +11,7 @@ from ldri_tf.data import records, stored
 from ldri_tf.data.encoding import Encoded
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
+from ldri_tf.data.splits import TRAINING
 from ldri_tf.preprocess.analyze import split_rows
 from ldri_tf.preprocess.job import Job, Part, Survey
 from ldri_tf.preprocess.threads import ThreadedDoFn
@@ -59,9 +60,9 @@ class _WriteShards(ThreadedDoFn):
         self.encoder = self.encoder or self.shared.acquire(lambda: _Encoder(self.job))
         shards = []
         for split, rows in split_rows(part, self.job, survey):
-            if split == "train":  # Logs come sorted by user or time; a record must be a mix.
+            if split in TRAINING:  # Logs come sorted by user or time; a record must be a mix.
                 rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
-            raw = None if split == "train" else rows.drop_columns([HASH, *map(table_row, self.job.tables)])
+            raw = None if split in TRAINING else rows.drop_columns([HASH, *map(table_row, self.job.tables)])
             shards.append((f"{split}-{part.name}", list(records.examples(self.encoder(rows))), raw))
         return shards
 

@@ -7,6 +7,7 @@ import apache_beam as beam
 
 from ldri_tf.data import files
 from ldri_tf.data.run_folder import SplitFiles
+from ldri_tf.data.splits import NEW
 from ldri_tf.preprocess.analyze import Analyze
 from ldri_tf.preprocess.clean import CleanLogs
 from ldri_tf.preprocess.encode import WriteRecords
@@ -25,6 +26,7 @@ def run_pipeline(job: Job, beam_flags: Sequence[str]) -> None:
     summary: dict[str, Any] = files.read_json(job.work_uri("summary.json"))
     job.result.counts = summary["counts"]
     job.result.splits = {name: SplitFiles(**split) for name, split in summary["splits"].items()}
+    job.result.new = job.result.splits.pop(NEW, SplitFiles())
     files.remove(job.work_uri("").rstrip("/"))
 
 

@@ -51,6 +51,7 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> P
     from ldri_tf.preprocess.pipeline import run_pipeline
 
     with run.writing(Prepared, wanted) as result:
+        result.learned_until = earlier.splits["train"].last_time if earlier else None
         job = Job(Config.model_validate(config.settings()), fields, result, logs, tables)
         spilled = _spill_frames(inputs, job)
         try:

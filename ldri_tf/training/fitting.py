@@ -8,6 +8,7 @@ from typing import Any
 from ldri_tf import progress
 from ldri_tf.config import Config, Training
 from ldri_tf.data.run_folder import Prepared, Trained
+from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.metrics import Scorecard
@@ -15,14 +16,14 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.storage import save_checkpoint
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
-from ldri_tf.training.inputs import Epoch, Records, open_records
+from ldri_tf.training.inputs import Records, open_records
 from ldri_tf.training.optimizer import Stepper
 from ldri_tf.training.resume import Checkpoints, History
 from ldri_tf.training.scoring import Scorer, scored_split, traced_score
-from ldri_tf.training.warm_start import warm_epoch, warm_start
+from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
 
 # Below this many rows, compiling takes longer than it saves.
-_XLA_FROM_ROWS = 20_000
+_XLA_FROM_ROWS = 150_000
 
 
 def batch_size_for(settings: Training, rows: int) -> int:
@@ -35,6 +36,10 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
     settings, rows = config.training, prepared.splits["train"].rows
     validates = "validation" in prepared.splits
     batch_size = batch_size_for(settings, rows)
+    split = "train"
+    if earlier and lacks_only_new_rows(earlier, prepared):
+        split, rows, settings = NEW, prepared.new.rows, fine_tuning(settings, validates)
+        progress.say(f"train: going on from the earlier model, with the {rows:,} rows that are new")
     with open_records(prepared) as records:
         method.learn_statistics(lambda: records.in_order("train").as_numpy_iterator(), prepared.features)
         stepper = Stepper(method, prepared.features, settings, batch_size)
@@ -42,8 +47,7 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
             warm_start(stepper, prepared.features, earlier)
         average = Average(method.trainable_variables, settings.averaging)
         checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(stepper=stepper, average=average))
-        epoch = warm_epoch(records, earlier) if earlier else Epoch(rows)
-        train_epoch = _epoch_trainer(stepper, average, records, epoch, settings.seed)
+        train_epoch = _epoch_trainer(stepper, average, records, split, rows, settings.seed)
         score = traced_score(method, records.schema)
         history = checkpoints.resume()
         if history:
@@ -65,22 +69,22 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
 
 
 def _epoch_trainer(
-    stepper: Stepper, average: Average, records: Records, epoch: Epoch, seed: int
+    stepper: Stepper, average: Average, records: Records, split: str, rows: int, seed: int
 ) -> Callable[[int], dict[str, Any]]:
-    run_steps = tf.function(stepper.run, jit_compile=epoch.rows >= _XLA_FROM_ROWS, autograph=False)
-    steps = -(-epoch.rows // stepper.batch_size)
+    run_steps = tf.function(stepper.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
+    steps = -(-rows // stepper.batch_size)
 
-    def train_epoch(number: int) -> dict[str, Any]:
+    def train_epoch(epoch: int) -> dict[str, Any]:
         started, total, done = time.perf_counter(), 0.0, 0
-        with progress.bar(f"train, epoch {number}", steps) as advance:
-            for stacked, count in records.for_training(epoch, stepper.batch_size, seed * 100_003 + number):
+        with progress.bar(f"train, epoch {epoch}", steps) as advance:
+            for stacked, count in records.for_training(split, stepper.batch_size, seed * 100_003 + epoch):
                 total += float(run_steps(stacked, count))
-                _check_finite(total, number)
+                _check_finite(total, epoch)
                 before, done = done, done + int(count)
                 if done * SNAPSHOTS_PER_EPOCH // steps > before * SNAPSHOTS_PER_EPOCH // steps:
                     average.add()
                 advance(int(count))
-        return {"epoch": number, "loss": total / done, "seconds": round(time.perf_counter() - started, 3)}
+        return {"epoch": epoch, "loss": total / done, "seconds": round(time.perf_counter() - started, 3)}
 
     return train_epoch
 

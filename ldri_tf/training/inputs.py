@@ -2,28 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from ldri_tf.data import files
 from ldri_tf.data.records import ROWS_PER_RECORD, lengths_key
 from ldri_tf.data.run_folder import Prepared
-from ldri_tf.data.schema import DAY_NUMBER, Schema
+from ldri_tf.data.schema import Schema
+from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
-from ldri_tf.legacy_keras import as_written, tf
+from ldri_tf.legacy_keras import as_written, prefetched, tf
 from ldri_tf.models.methods import batch_spec
 
 Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
 _SHUFFLED_RECORDS = 1024
 _OPEN_SHARDS = 64
-
-
-class Epoch(NamedTuple):
-    """The rows of one epoch: all those from `first_day` on, and a random share of the earlier ones."""
-
-    rows: int
-    first_day: int = 0
-    earlier_share: float = 1.0
 
 
 class Records:
@@ -33,12 +25,11 @@ class Records:
         self.schema: Schema = prepared.features.schema
         self.paths = {
             name: [f"{local_folder}/{files.name(prepared.records_uri(shard))}" for shard in split.shards]
-            for name, split in prepared.splits.items()
+            for name, split in (prepared.splits | {NEW: prepared.new}).items()
         }
         self._ordered: dict[str, tf.data.Dataset] = {}
         self._traced_parse = tf.function(self._parse, autograph=False)
         self._traced_stack = tf.function(_stack, autograph=False)
-        self._traced_thin = tf.function(_thin, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
         self._thinning = 1 + sum(field.size for field in self.schema.fields if field.kind == "vectors") // 64
 
@@ -46,39 +37,31 @@ class Records:
         """A split's rows as they were written."""
         if split not in self._ordered:
             records = tf.data.TFRecordDataset(self.paths[split]).batch(max(1, 16 // self._thinning))
-            self._ordered[split] = records.map(as_written(lambda batch: self._traced_parse(batch, False))).prefetch(1)
+            batches = records.map(as_written(lambda batch: self._traced_parse(batch, False)))
+            self._ordered[split] = prefetched(batches)
         return self._ordered[split]
-
-    def rows_since(self, day: int) -> int:
-        """How many training rows were shown on that day or later."""
-        return sum(int((batch[DAY_NUMBER].numpy() >= day).sum()) for batch in self.in_order("train"))
 
     def steps_per_call(self, batch_size: int) -> int:
         return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
 
-    def for_training(self, epoch: Epoch, batch_size: int, seed: int) -> tf.data.Dataset:
+    def for_training(self, split: str, batch_size: int, seed: int) -> tf.data.Dataset:
         """One shuffled epoch, as (batches stacked to [steps_per_call, batch_size, ...], how many to use).
 
         Every element has the same shape, so XLA compiles once. The epoch's last batch is filled with
         repeats of the rows before it.
         """
-        paths, steps = self.paths["train"], self.steps_per_call(batch_size)
-        rows = (
+        paths, steps = self.paths[split], self.steps_per_call(batch_size)
+        calls = (
             tf.data.Dataset.from_tensor_slices(paths)
             .shuffle(len(paths), seed)
             .interleave(as_written(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
             .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
             .batch(-(-steps * batch_size // ROWS_PER_RECORD))
             .map(as_written(lambda records: self._traced_parse(records, True)))
-        )
-        if epoch.earlier_share < 1:
-            rows = rows.enumerate(seed << 14).map(as_written(lambda n, some: self._traced_thin(n, some, *epoch[1:])))
-        return (
-            rows.rebatch(steps * batch_size)
+            .rebatch(steps * batch_size)
             .enumerate(seed << 14)
-            .map(as_written(lambda number, some: self._traced_stack(number, some, steps, batch_size)))
-            .prefetch(2)
         )
+        return prefetched(calls.map(as_written(lambda n, some: self._traced_stack(n, some, steps, batch_size))))
 
     def _parse(self, records: tf.Tensor, fixed_width: bool) -> Batch:
         specs = batch_spec(self.schema)
@@ -98,12 +81,6 @@ class Records:
             else:
                 batch[name] = tf.reshape(values, [-1, *spec.shape[1:]])
         return batch
-
-
-def _thin(number: tf.Tensor, rows: Batch, first_day: int, share: float) -> Batch:
-    drawn = tf.random.stateless_uniform(tf.shape(rows[DAY_NUMBER]), tf.stack([number, 0])) < share
-    kept = tf.where(drawn | (rows[DAY_NUMBER] >= first_day))[:, 0]
-    return {name: tf.gather(column, kept) for name, column in rows.items()}
 
 
 def _stack(number: tf.Tensor, rows: Batch, steps: int, batch_size: int) -> tuple[Batch, tf.Tensor]:

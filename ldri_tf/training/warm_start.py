@@ -2,34 +2,30 @@
 
 import numpy as np
 
+from ldri_tf.config import Training
 from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.run_folder import Trained
+from ldri_tf.data.run_folder import Prepared, Trained
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.storage import load_method, restore_checkpoint
-from ldri_tf.training.inputs import Epoch, Records
 from ldri_tf.training.optimizer import Stepper
 
-_REPLAYED = 1
+
+def lacks_only_new_rows(earlier: Trained, prepared: Prepared) -> bool:
+    """Whether there are later training rows than the earlier model's, and no more of the others than it had."""
+    learned, old_rows = earlier.splits["train"], prepared.splits["train"].rows - prepared.new.rows
+    return prepared.new.rows > 0 and prepared.learned_until == learned.last_time and 0 < old_rows <= learned.rows
 
 
-def warm_epoch(records: Records, earlier: Trained) -> Epoch:
-    """The rows that the earlier model has not learned, and a sample of the rest, so that it does not forget them.
+def fine_tuning(settings: Training, validates: bool) -> Training:
+    """The settings for passes over new rows alone.
 
-    More passes over rows that it was stopped early on would only overfit them.
+    The earlier model was stopped before it overfitted the other rows, and would go on to do so. Without them
+    nothing holds a weight back, so steps are shorter.
     """
-    now, then = records.schema, earlier.features.schema
-    import os
-
-    X = os.environ
-    first_day = then.intervals.day(then.last_time) + int(X.get("EX", 0))
-    new = records.rows_since(first_day)
-    old = now.train_rows - new
-    if now.last_time <= then.last_time or not 0 < old <= then.train_rows:
-        return Epoch(now.train_rows)
-    replayed = min(old, float(X.get("RE", 1)) * new)
-    return Epoch(int(new + replayed), int(first_day), replayed / old)
+    rates = {name: getattr(settings, name) / 4 for name in ("learning_rate", "embedding_learning_rate")}
+    return settings.model_copy(update=rates | {"epochs": settings.epochs or (None if validates else 2)})
 
 
 def warm_start(stepper: Stepper, store: FeatureStore, earlier: Trained) -> None:

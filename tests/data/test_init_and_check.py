@@ -36,6 +36,19 @@ def test_init_finds_item_columns_in_a_flat_log_of_daily_files(news, tmp_path, ld
     }
 
 
+def test_init_tells_ids_from_categories_and_hours_from_days(news, tmp_path, ldri):
+    log, items = news["interactions"]["path"].rename(columns={"reader": "anon_id"}), news["items"]["path"]
+    log["device"] = np.where(log.index % 2, "web", "phone")
+    published = log["story"].map(items.set_index("story")["Published At"])
+    items.to_csv(tmp_path / "items.csv", index=False)
+    for unit, hours in {"hour": 5, "day": 50}.items():
+        log.assign(seen=published + pd.Timedelta(hours=hours)).to_csv(tmp_path / "log.csv", index=False)
+        draft = yaml.safe_load(ldri("init", *tmp_path.glob("*.csv")).out)
+        assert (draft["interactions"]["user"], draft["interval"]["unit"]) == ("anon_id", unit)
+    wrong = {"interactions.path": log, "interactions.user": "device", "users": {}}
+    assert "'device' has only 2 values" in ldri_tf.check(news, overrides=wrong)["warnings"][0]
+
+
 def test_init_on_kuairand(real_data, ldri):
     folder = real_data / "kuairand-pure"
     draft = yaml.safe_load(ldri("init", *folder.glob("*_pure.csv")).out)

@@ -31,7 +31,7 @@ def test_deepfm_is_its_equation():
     layer, e = DeepFM([5, 3]), np.random.default_rng(0).normal(size=(4, 3, 2)).astype(np.float32)
     logit = layer(e)[0]
     second = layer.mlp.steps[0]
-    hidden = np.maximum(np.maximum(e.reshape(4, -1) @ layer.kernel.numpy(), 0) @ second.kernel.numpy(), 0)
+    hidden = np.maximum(np.maximum(e.reshape(4, -1) @ layer.first.kernel.numpy(), 0) @ second.kernel.numpy(), 0)
     pairs = sum((e[:, f] * e[:, g]).sum(axis=1) for f, g in [(0, 1), (0, 2), (1, 2)])
     np.testing.assert_allclose(logit, pairs + hidden @ layer.head.h.numpy(), atol=1e-5)
     assert DCN([5, 3])(e)[1].shape == (4, 4)

@@ -6,9 +6,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 from ldri_tf.config_file import load_config
 from ldri_tf.data import files
 from ldri_tf.data.encoding import to_batch
-from ldri_tf.data.run_folder import RunFolder, Trained
+from ldri_tf.data.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.errors import InputError
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models import embeddings
 from ldri_tf.models.methods import create_method
 from ldri_tf.training import fitting
 from ldri_tf.training.inputs import open_records
@@ -47,11 +48,34 @@ def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_
 def test_an_epoch_sees_every_row(news, tmp_path):
     prepared = prepare(news, tmp_path)
     with open_records(prepared) as records:
-        seen = np.concatenate([s["user_id"].numpy()[: int(n)].ravel() for s, n in records.for_training(64, seed=1)])
+        seen = np.concatenate(
+            [s["user_id"].numpy()[: int(n)].ravel() for s, n in records.for_training("train", 64, seed=1)]
+        )
         stored = np.concatenate([batch["user_id"] for batch in records.in_order("train").as_numpy_iterator()])
     assert 0 <= len(seen) - len(stored) < 64
     np.testing.assert_array_equal(np.sort(seen[: len(stored)]), np.sort(stored))
     assert (seen[: len(stored)] != stored).mean() > 0.9
+
+
+@pytest.mark.parametrize("backbone", ["deepfm", "nfm", "afm"])
+def test_training_by_value_has_the_gradients_of_training_by_row(news_config, news_run, backbone, monkeypatch):
+    exact = {"training.token_dropout": 0, "training.id_dropout": 0, "model.recency_dropout": 0}
+    config = load_config(news_config, exact | {"model.backbone": backbone})
+    prepared, found = news_run.run.require(Prepared), []
+    with open_records(prepared) as records:
+        batch = {name: column[:64] for name, column in next(iter(records.in_order("train"))).items()}
+    monkeypatch.setattr(embeddings, "_FIELDS_AT_ONCE", 2)
+    for few_values in 0, 1000:
+        monkeypatch.setattr(embeddings, "_FEW_VALUES", few_values)
+        stepper = Stepper(create_method(prepared.features.schema, config), prepared.features, config.training, 64)
+        loss, dense, reads = stepper._gradients(batch)
+        tables = [
+            sum(tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own)
+            for table, own in zip(stepper.tables, reads, strict=True)
+        ]
+        found.append([loss, *dense, *tables])
+    for by_row, by_value in zip(*found, strict=True):
+        np.testing.assert_allclose(by_value, by_row, rtol=1e-4, atol=2e-5)
 
 
 def test_divergence_exports_nothing(news_config, tmp_path, ldri):
@@ -110,6 +134,20 @@ def test_a_warm_start_begins_ahead_and_may_name_its_own_folder(news, tmp_path):
     assert train(news, tmp_path, settings).trained.subfolder == cold.subfolder
     news["interactions"]["path"] = pd.concat([news["interactions"]["path"], news["interactions"]["path"][:50]])
     assert train(news, tmp_path, settings).trained.history[0]["loss"] < cold.history[1]["loss"]
+
+
+@pytest.mark.parametrize("backfilled", [False, True])
+def test_a_warm_start_trains_on_the_new_rows_alone_unless_older_ones_were_added(news, tmp_path, backfilled, capsys):
+    log = news["interactions"]["path"].sort_values("seen")
+    settings = {"split": {"validation_days": 0, "test_days": 0}, "training.warm_start": str(tmp_path)}
+    cut = log["seen"].iloc[-700]  # In the middle of a day.
+    before, new = log[log["seen"] <= cut], (log["seen"] > cut).sum()
+    train(news, tmp_path, settings | {"interactions.path": before[100 * backfilled :]})
+    model = train(news, tmp_path, settings | {"interactions.path": log})
+    assert model.trained.splits["train"].rows == len(log)
+    assert (f"with the {new:,} rows that are new" in capsys.readouterr().err) != backfilled
+    with open_records(model.run.require(Prepared)) as records:
+        assert [sum(len(b["@label"]) for b in records.in_order(s)) for s in ("new", "train")] == [new, len(log)]
 
 
 def test_an_incompatible_warm_start_is_refused_by_name(news, news_run, tmp_path):
