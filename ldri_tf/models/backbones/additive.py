@@ -41,7 +41,7 @@ class FieldDense(keras.layers.Layer):
         self.bias = self.add_weight("bias", [units], initializer="zeros")
 
     def call(self, embeddings: tf.Tensor, positions: list[int]) -> tf.Tensor:
-        blocks = tf.gather(tf.reshape(self.kernel, [self.fields, -1]), positions)
+        blocks = tf.gather_nd(tf.reshape(self.kernel, [self.fields, -1]), [[position] for position in positions])
         share = flatten(embeddings) @ tf.reshape(blocks, [-1, self.kernel.shape[1]])
         return share + self.bias if 0 in positions else share
 
