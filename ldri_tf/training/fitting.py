@@ -23,7 +23,7 @@ from ldri_tf.training.scoring import Scorer, scored_split, traced_score
 from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
 
 # Below this many rows, compiling takes longer than it saves.
-_XLA_FROM_ROWS = 150_000
+_XLA_FROM_ROWS = 60_000
 
 
 def batch_size_for(settings: Training, rows: int) -> int:
