@@ -1,6 +1,7 @@
 """The batch jobs, each beside its peer in the same run."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -50,18 +51,23 @@ def training_with_4m_ids() -> dict[str, Any]:
     return {"rows a second": _rate(run), "ids": theirs["deepctr, Adam"].json["ids"], "cost": run.cost} | ratios
 
 
+def _read_with_arrow(config: Path) -> Measured:
+    files = [path for path in config.parent.glob("*_sim.csv") if "random" not in path.name]
+    return python("-c", "import sys, pyarrow.csv as c; [c.read_csv(path) for path in sys.argv[1:]]", *files)
+
+
 def prepare() -> dict[str, Any]:
     config = simulated("pure")
     ours = ldri("prepare", config, "-o", fresh("prepare"), *_NO_RANDOM_LOG)
     theirs = peer("beam_rows", config.parent, fresh("beam-rows") / "records")
-    files = [path for path in config.parent.glob("*_sim.csv") if "random" not in path.name]
-    arrow = python("-c", "import sys, pyarrow.csv as c; [c.read_csv(path) for path in sys.argv[1:]]", *files)
+    arrow = _read_with_arrow(config)
     large = ldri("prepare", simulated("1k"), "-o", fresh("prepare"), *_NO_RANDOM_LOG)
     return {
         "1.4 M rows": ours.cost,
         f"times row-by-row Beam ({theirs.cost})": theirs.seconds / ours.seconds,
         f"multiple of reading with Arrow ({arrow.cost})": ours.seconds / arrow.seconds,
         "11.7 M rows": large.cost,
+        "its multiple of reading with Arrow": large.seconds / _read_with_arrow(simulated("1k")).seconds,
         "its rate over that on 1.4 M rows": SHAPES["1k"]["rows"]
         / large.seconds
         / (SHAPES["pure"]["rows"] / ours.seconds),
@@ -73,6 +79,8 @@ def csv_to_model() -> dict[str, Any]:
     ours, theirs = ldri("train", config, "-o", folder, "--json"), peer("deepctr_jobs", "fit", config.parent)
     history = ours.json["training"]["history"]
     rest = ldri("run", config, "-o", folder)
+    enough = next((e["epoch"] for e in history if e["validation_log_loss"] <= theirs.json["log_loss"]), len(history))
+    equal = ldri("train", config, "-o", fresh("whole"), *settings(training__epochs=enough))
     return {
         "ldri train": ours.cost,
         "then evaluate and export": rest.cost,
@@ -81,6 +89,7 @@ def csv_to_model() -> dict[str, Any]:
         ],
         "deepctr": theirs.json,
         f"times pandas with DeepCTR ({theirs.cost})": theirs.seconds / ours.seconds,
+        f"stopped at its quality, after epoch {enough} ({equal.cost})": theirs.seconds / equal.seconds,
     }
 
 

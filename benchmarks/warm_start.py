@@ -1,27 +1,30 @@
-"""How soon a warm start reaches a cold start's validation loss, on the next day's sliding window."""
+"""How soon a warm start reaches a cold start's validation loss, and how a week of warm starts holds up."""
 
+from pathlib import Path
 from typing import Any
 
 from benchmarks.inputs import fresh, simulated
 from benchmarks.measure import ldri, settings
 
 
+def _history(folder: Path, days_left: int, earlier: Path | None = None) -> list[dict[str, Any]]:
+    flags = settings(split__validation_days=1, split__test_days=days_left, training__warm_start=earlier or "null")
+    return ldri("train", simulated("pure"), "-o", folder, "--json", *flags).json["training"]["history"]
+
+
+def _best(history: list[dict[str, Any]]) -> dict[str, Any]:
+    """The kept epoch, and the seconds of training up to it and in all, compiling included."""
+    best = min(history, key=lambda epoch: epoch["validation_log_loss"])
+    seconds = [epoch["seconds"] for epoch in history]
+    quality = {name: round(best[f"validation_{name}"], 4) for name in ("log_loss", "gauc")}
+    return quality | {"epoch": best["epoch"], "seconds to it": sum(seconds[: best["epoch"]]), "in all": sum(seconds)}
+
+
 def warm_start() -> dict[str, Any]:
-    config, yesterday = simulated("pure"), fresh("yesterday")
-    ldri("train", config, "-o", yesterday, *settings(split__validation_days=1, split__test_days=2))
-    today = settings(split__validation_days=1, split__test_days=1)
-    cold = ldri("train", config, "-o", fresh("cold"), "--json", *today).json["training"]
-    warm = ldri("train", config, "-o", fresh("warm"), "--json", *today, *settings(training__warm_start=yesterday)).json[
-        "training"
-    ]
-    goal = cold["history"][cold["best_epoch"] - 1]["validation_log_loss"]
-    found: dict[str, Any] = {"goal": goal}
-    for name, history in {"cold": cold["history"], "warm": warm["history"]}.items():
-        reached = next((e["epoch"] for e in history if e["validation_log_loss"] <= goal), None)
-        losses = [round(e["validation_log_loss"], 4) for e in history]
-        found[name] = {
-            "epochs": reached,
-            "seconds": reached and sum(e["seconds"] for e in history[:reached]),
-            "losses": losses,
-        }
+    _history(cold := fresh("cold"), 8)
+    found = {}
+    for day in range(1, 8):
+        warm = _history(fresh(f"warm-{day}"), 8 - day, cold if day == 1 else cold.with_name(f"warm-{day - 1}"))
+        if day in (1, 7):
+            found[f"day {day}"] = {"warm": _best(warm), "cold": _best(_history(fresh("again"), 8 - day))}
     return found

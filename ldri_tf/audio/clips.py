@@ -1,11 +1,13 @@
 """Which audio files there are, and which item each belongs to."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
 from ldri_tf.data import files
+from ldri_tf.data.cells import WHOLE_NUMBER
 from ldri_tf.data.frames import read_frame
 from ldri_tf.errors import InputError, quote
 
@@ -14,7 +16,7 @@ _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".gz")
 
 
 def item_of(path: str) -> str:
-    return posixpath.splitext(files.name(path.replace("\\", "/")))[0]
+    return re.sub(WHOLE_NUMBER, r"\1", posixpath.splitext(files.name(path.replace("\\", "/")))[0])
 
 
 def list_clips(sources: Sequence[str]) -> pd.DataFrame:

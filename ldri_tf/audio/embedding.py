@@ -88,11 +88,7 @@ def embed(folder: str, *, model: str | None = None, pca: int | None = None, minu
 
 def joined(vectors: pa.Table, items: Any, id_column: str) -> Iterator[pa.Table]:
     """An item table with the vectors as one more column. An item without audio has none."""
-    lookup, table, found = (
-        Lookup(cells.canonical(stored.whole(vectors["item"]))),
-        Table([items], Reading(), [id_column], None),
-        0,
-    )
+    lookup, table, found = Lookup(vectors["item"]), Table([items], Reading(), [id_column], None), 0
     for block in table.blocks():
         block.refuse_malformed()
         rows = lookup.find(cells.ids(block, id_column))

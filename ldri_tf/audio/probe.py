@@ -87,6 +87,8 @@ def _read_labels(source: Any, snippets: Snippets, columns: Sequence[str], vector
         {vectors: "vector"} if vectors else {}
     )
     table = read_frame(source, kinds, optional=["item", "path", "split"])
+    if numeric := [column for column in columns if _is_numeric(table[column])]:
+        table[numeric] = read_frame(source, dict.fromkeys(numeric, "number"))[numeric]
     if "item" not in table and "path" not in table:
         raise InputError(f"{table.attrs['name']} needs an `item` or a `path` column, to say which clip each row is.")
     key, clips = "item" if "item" in table else "path", clips_of(snippets)
@@ -109,10 +111,15 @@ def _read_labels(source: Any, snippets: Snippets, columns: Sequence[str], vector
     return table
 
 
+def _is_numeric(text: pd.Series) -> bool:
+    filled = text[text != ""]
+    return filled.nunique() > _MOST_CLASSES and filled.str.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?").mean() > 0.5
+
+
 def _task(table: pd.DataFrame, column: str, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's class, and the rows to train and to test on: by `split`, or else 60 to 40."""
-    target, numbers = table[column].to_numpy(object), pd.to_numeric(table[column], errors="coerce")
-    if numbers.nunique() > _MOST_CLASSES and numbers.count() == (target != "").sum():
+    target, numbers = table[column].to_numpy(object), table[column]
+    if numbers.dtype == float:
         low, high = numbers.quantile([0.25, 0.75])
         target = np.select([numbers <= low, (numbers >= high) & (numbers > low)], ["bottom quarter", "top quarter"], "")
     rows = np.flatnonzero(target != "")

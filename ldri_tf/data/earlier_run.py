@@ -3,7 +3,7 @@
 from typing import Any
 
 from ldri_tf.config import Config
-from ldri_tf.data.run_folder import RunFolder, Trained
+from ldri_tf.data.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.data.schema import Field, declare_fields
 from ldri_tf.errors import InputError, examples
 
@@ -26,6 +26,18 @@ def earlier_run(config: Config, run: RunFolder) -> Trained | None:
                 "Use the same settings and features, or train once without a warm start."
             )
     return earlier
+
+
+def check_unseen(earlier: Trained, config: Config, prepared: Prepared) -> None:
+    """Held-out rows that the earlier model trained on would flatter the new one, in the gate too."""
+    held_out = [prepared.splits[name].first_time for name in ("validation", "test") if name in prepared.splits]
+    # A random split goes by each row's hash, so the same proportions hold out the same rows.
+    alike = config.split.random and config.split.random == Config.model_validate(earlier.config).split.random
+    if held_out and min(held_out) <= earlier.splits["train"].last_time and not alike:
+        raise InputError(
+            f"`training.warm_start`: {earlier.root} was trained on days that this run holds out. "
+            "Hold out later days with `split`, or train once without a warm start."
+        )
 
 
 def inherit_fields(fields: list[Field], earlier: Trained) -> list[Field]:

@@ -13,7 +13,7 @@ from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELE
 from ldri_tf.data.stored import whole
 from ldri_tf.data.vocabulary import total_by
 
-POPULARITY = "@popularity"
+POPULARITY, SHARDS = "@popularity", "@shards"
 _SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
 
 

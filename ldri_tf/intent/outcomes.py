@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ldri_tf.data.frames import read_frame, refuse_row
+from ldri_tf.errors import InputError
 from ldri_tf.intent.inputs import read_channels, read_users, topic_key
 
 EVENTS = ("onboard", "subscribe", "unsubscribe", "listen", "rate")
@@ -18,6 +19,8 @@ def study_outcomes(events: Any, users: Any, channels: Any, everyone: pd.Index) -
             The value of `listen` is its duration, and that of `rate` the satisfaction.
     """
     log = read_frame(events, {"user": "id", "event": "text", "channel": "text", "time": "time", "value": "number"})
+    if log.empty:
+        raise InputError(f"{log.attrs['name']} has a header but no events. Export it again.")
     log["event"] = log["event"].str.lower()
     refuse_row(log, ~log["event"].isin(EVENTS), "event", f"is not an event. Use {', '.join(EVENTS)}")
     refuse_row(log, log["event"].isin(["listen", "rate"]) & log["value"].isna(), "event", "needs a `value`. Fill it in")

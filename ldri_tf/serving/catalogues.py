@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.data import cells, stored
 from ldri_tf.data.catalogue import blank_rows, open_live_items
-from ldri_tf.data.encoding import Encoded, FeatureStore, to_batch
+from ldri_tf.data.encoding import FeatureStore, to_batch
 from ldri_tf.data.intervals import DAY
 from ldri_tf.data.schema import IDS, ITEM, RELEASED
 from ldri_tf.errors import InputError
@@ -15,9 +15,9 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.methods.base import Method
 from ldri_tf.serving.raw_inputs import Index
+from ldri_tf.serving.row_scorer import terms_in_chunks
 
 CACHED_BYTES = 256 << 20
-_ROWS_AT_ONCE = 8192
 
 
 def live_catalogue(store: FeatureStore, config: Config, last_time: int) -> pa.Table:
@@ -50,19 +50,14 @@ class Catalogue(tf.Module):
         encoded = store.encode_once(table, store.schema.of_side(side))
         # A function, so that saving does not track the Keras model and trace each of its layers.
         self._side_terms = lambda features: method.side_terms(features, side)
-        row_bytes = sum(term.numpy().nbytes for term in self._terms_of(encoded, 0, 1).values())
-        self.cached = row_bytes * len(table) <= CACHED_BYTES
+        first = terms_in_chunks(self._side_terms, {name: column[:1] for name, column in encoded.items()})
+        self.cached = sum(term.numpy().nbytes for term in first.values()) * len(table) <= CACHED_BYTES
         if self.cached:
-            parts = [self._terms_of(encoded, start, _ROWS_AT_ONCE) for start in range(0, len(table), _ROWS_AT_ONCE)]
-            self.names = tuple(parts[0])
-            self.columns = [[_variable(tf.concat([part[name] for part in parts], 0))] for name in self.names]
+            self.names = tuple(first)
+            self.columns = [[_variable(term)] for term in terms_in_chunks(self._side_terms, encoded).values()]
         else:
             self.names = tuple(encoded)
             self.columns = [_stored(encoded[name]) for name in self.names]
-
-    def _terms_of(self, encoded: Encoded, start: int, rows: int) -> Terms:
-        batch = to_batch({name: column[start : start + rows] for name, column in encoded.items()})
-        return self._side_terms({name: tf.constant(column) for name, column in batch.items()})
 
     def terms(self, places: tf.Tensor) -> Terms:
         """`Method.side_terms` of the rows in `places` [B, N, 1], each as [B, N, ...]."""

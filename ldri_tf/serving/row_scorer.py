@@ -1,18 +1,29 @@
 """Scores for raw rows, with each distinct user's and item's share computed once."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
-from ldri_tf.data.encoding import FeatureStore, to_batch
+from ldri_tf.data.encoding import Encoded, FeatureStore, to_batch
 from ldri_tf.data.requests import Column
 from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, OUTPUTS
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms, add_terms
+from ldri_tf.models.embeddings import Features
 from ldri_tf.models.methods import field_spec
 from ldri_tf.models.methods.base import Method, Scores
 
 _ROWS_AT_ONCE = 4096
+
+
+def terms_in_chunks(side_terms: Callable[[Features], Terms], encoded: Encoded) -> Terms:
+    """`Method.side_terms` of any number of rows."""
+    parts = []
+    for start in range(0, len(next(iter(encoded.values()))), _ROWS_AT_ONCE):
+        batch = to_batch({name: column[start : start + _ROWS_AT_ONCE] for name, column in encoded.items()})
+        parts.append(side_terms({name: tf.constant(column) for name, column in batch.items()}))
+    return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}
 
 
 class RowScorer:
@@ -49,11 +60,7 @@ class RowScorer:
         places = own[0][1].rows
         if places is None or any(column.rows is not places for _, column in own):
             encoded, places = {f.name: column.expand(encoded[f.name]) for f, column in own}, np.arange(count)
-        parts = [
-            self._side_terms[side](to_batch({name: v[at : at + _ROWS_AT_ONCE] for name, v in encoded.items()}))
-            for at in range(0, len(encoded[own[0][0].name]), _ROWS_AT_ONCE)
-        ]
-        return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}, places
+        return terms_in_chunks(self._side_terms[side], encoded), places
 
     def _score(self, shares: tuple[Terms, ...], rows: tf.Tensor) -> Scores:
         interval, day, *places = tf.unstack(rows)

@@ -87,6 +87,7 @@ def test_the_full_size_networks_have_the_papers_shapes_and_take_a_step():
 def test_prepare_train_embed_and_probe(tmp_path, ldri, monkeypatch):
     rng = np.random.default_rng(0)
     labels = pd.DataFrame({"item": [f"e{n}" for n in range(40)], "pitch": ["high", "low"] * 20, "energy": range(40)})
+    labels["energy"] = labels["energy"].map("{},5".format)  # With a decimal comma.
     for item, pitch in zip(labels["item"], labels["pitch"], strict=True):
         soundfile.write(tmp_path / f"{item}.wav", tone(rng.uniform(200, 400) * (6 if pitch == "high" else 1), 2), 8000)
     (tmp_path / "corrupt.mp3").write_bytes(b"not audio")

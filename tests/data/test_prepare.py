@@ -119,6 +119,18 @@ def test_a_flat_log_gives_the_records_of_three_tables(news, tmp_path):
     np.testing.assert_equal(records_of(prepare(news, tmp_path / "flat"), "test"), joined)
 
 
+def test_small_files_are_bundled_and_keep_their_own_row_numbers(news, tmp_path):
+    log = news["interactions"]["path"].astype({"clicked": str})
+    log.loc[1003, "clicked"] = "perhaps"
+    whole = prepare(news, tmp_path / "whole", {"interactions.path": log})
+    for n, part in log.groupby(log.index // 100):
+        part.to_csv(tmp_path / f"log-{n:02}.csv", index=False)
+    bundled = prepare(news, tmp_path / "bundled", {"interactions.path": str(tmp_path / "log-*.csv")})
+    assert bundled.counts == whole.counts
+    np.testing.assert_equal(records_of(bundled, "train"), records_of(whole, "train"))
+    assert pd.read_csv(bundled.rejects_uri)[["file", "row"]].values.tolist() == [[str(tmp_path / "log-10.csv"), 5]]
+
+
 def test_a_rerun_is_skipped_and_a_changed_one_leaves_no_stale_shard(news, tmp_path, monkeypatch):
     config = saved(news, tmp_path)
     monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 30_000)

@@ -61,6 +61,8 @@ def test_the_studys_outcomes():
     )
     assert found.loc["u"].tolist() == pytest.approx([1, 0.5, 1, 1, 30, 3 / 7, 50, 5 / 7, 4, 3, 70])
     assert found.loc["idle"].fillna(-1).tolist() == [0, -1] * 4 + [-1, 0, 0]
+    with pytest.raises(InputError, match="has a header but no events"):
+        study_outcomes(log[:0], None, None, pd.Index(["u"]))
 
 
 def test_an_ab_test_of_two_versions_with_a_sample_ratio_mismatch(tmp_path, ldri):

@@ -150,6 +150,12 @@ def test_a_warm_start_trains_on_the_new_rows_alone_unless_older_ones_were_added(
         assert [sum(len(b["@label"]) for b in records.in_order(s)) for s in ("new", "train")] == [new, len(log)]
 
 
+@pytest.mark.parametrize("split", [{"test_days": 6}, {"random": [6, 1, 3]}])
+def test_a_warm_start_may_not_have_seen_the_held_out_rows(news, news_run, tmp_path, split):
+    with pytest.raises(InputError, match="was trained on days that this run holds out"):
+        train(news, tmp_path, {"training.warm_start": news_run.run.root, "split": split})
+
+
 def test_an_incompatible_warm_start_is_refused_by_name(news, news_run, tmp_path):
     settings = {"training.warm_start": news_run.run.root, "items.numeric": [], "model.embedding_size": 8}
     with pytest.raises(InputError, match=r"'model.embedding_size'.*'words'"):

@@ -1,0 +1,117 @@
+"""From the merged tallies to the schema, the vocabularies and the catalogues."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ldri_tf.data import cells, files, soundness, stored, tallies, vocabulary
+from ldri_tf.data.catalogue import blank_rows, with_blank_row
+from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.data.interactions import table_row
+from ldri_tf.data.intervals import Intervals
+from ldri_tf.data.lookup import Lookup
+from ldri_tf.data.run_folder import SplitFiles
+from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
+from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS
+from ldri_tf.preprocess.job import Job, Survey
+from ldri_tf.preprocess.threads import THREADS
+
+
+def fit_features(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles]:
+    """Store the features, given the file of each tally. Returns what each split holds."""
+    splits = _describe_splits(stored.load(uris[tallies.SHARDS]), job, survey)
+    train = splits["train"]
+    with ThreadPoolExecutor(THREADS) as pool:
+        fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
+    intervals = Intervals.create(job.config.interval, job.config.timezone)
+    seen = stored.load(uris[INTERVAL])
+    interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
+    soundness.check_training_intervals(job.config, interval_rows)
+    schema = Schema(
+        fields=[field for field, _ in fitted],
+        intervals=intervals,
+        interval_rows=interval_rows.astype(int).tolist(),
+        train_rows=train.rows,
+        train_positives=train.positives,
+        first_time=train.first_time,
+        last_time=train.last_time,
+    )
+    store = job.result.features
+    store.save(schema, {field.name: tokens for field, tokens in fitted if tokens is not None})
+    for side in ENTITIES:
+        if side in job.tables:
+            _store_catalogue(side, store, job, lacks_ids=survey.counts[f"{side}_not_in_table"] > 0)
+        else:
+            latest = stored.load(uris[tallies.latest_key(side)])
+            stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
+    return splits
+
+
+def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
+    """Store a table twice: encoded, for the third pass, and as it is, for scoring."""
+    id_field, *joined = store.schema.of_side(side)
+    with ThreadPoolExecutor(THREADS) as pool:
+        encoded = pool.map(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
+        stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
+    if lacks_ids:  # The model knows some of them, so `rank` must too.
+        catalogue, known = stored.load(job.table_uri(side)), store.tokens(id_field)
+        lost = known.filter(Lookup(catalogue[id_field.name]).find(known) < 0)
+        stored.save(store.catalogue_uri(side), pa.concat_tables([catalogue, blank_rows(catalogue.schema, lost)]))
+    else:
+        files.copy(job.table_uri(side), store.catalogue_uri(side))
+
+
+def _column(field: Field, job: Job) -> pa.Array:
+    """A joined field's value in each row of its table, and last a missing one."""
+    return stored.whole(with_blank_row(stored.load(job.table_uri(field.side), [field.name]))[field.name])
+
+
+def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:
+    frame = shards.to_pandas()
+    frame = pd.concat([frame, frame[frame["split"] == NEW].assign(split="train")])
+    splits = dict.fromkeys(SPLITS, SplitFiles())
+    for split, own in frame.groupby("split"):
+        splits[split] = SplitFiles(
+            rows=own["rows"].sum(),
+            positives=own["positives"].sum(),
+            first_time=own["first"].min(),
+            last_time=own["last"].max(),
+            shards=sorted(own["shard"]),
+        )
+    logged = frame[frame["split"] != RANDOM_EXPOSURE]
+    soundness.check_splits(job.config, survey.splitter, splits, logged["first"].min(), logged["last"].max())
+    return {name: split for name, split in splits.items() if split.rows}
+
+
+def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.Table | None]:
+    """The field with its learned settings, and its vocabulary if it has one."""
+    column = _column(field, job) if field.joined else None
+
+    def values(tallied: pa.ChunkedArray) -> pa.Array:
+        return stored.whole(tallied) if column is None else column.take(tallied.to_numpy() % len(column))
+
+    settings = job.config.vocabulary
+    sample = (
+        None
+        if field.kind == "categorical"
+        else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
+    )
+    if field.kind == "vectors":
+        return field if field.size else vocabulary.fit_vector(field, sample), None
+    if field.kind == "numeric":
+        numbers = np.asarray(sample)
+        # A warm start's fields come with their bins and scales.
+        field = field if field.size else vocabulary.fit_bins(field, numbers, settings.numeric_bins)
+        shares = np.bincount(vocabulary.bin_codes(field, numbers), minlength=field.size) / len(numbers)
+        return field.model_copy(update={"shares": shares.tolist()}), None
+    totals = stored.load(uris[table_row(field.side) if field.joined else field.name])
+    counted = vocabulary.count_tokens(field, values(totals["token"]), totals["count"].to_numpy())
+    tokens = vocabulary.fit_vocabulary(counted, settings)
+    update = {"size": len(tokens)}
+    if field.kind == "multi_valued":
+        lengths = pc.list_value_length(cells.split_values(sample, field.separators)).to_numpy()
+        update["usual_length"] = max(1, int(np.quantile(lengths, 0.99, method="higher")))
+    return field.model_copy(update=update), tokens
