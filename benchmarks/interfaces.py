@@ -44,6 +44,13 @@ def _ranker_commands(rows: int) -> Iterator[tuple[str, Measured]]:
     )
     yield "push", ldri("push", run, "--to", base)
     yield "rollback", ldri("rollback", base, "--to", 1)
+    yield "versions", ldri("versions", base)
+    pair = "--methods", "ldri", "--backbones", "deepfm", "--seeds", 1, "--no-sweeps"
+    yield "compare, two models", ldri("compare", config, "-o", fresh("compare"), *pair, *_ONE_EPOCH)
+    for name in "train", "test":
+        ratings = np.random.default_rng(len(name)).integers(-40, 6, (rows // 500, 300)).clip(0)
+        np.savetxt(data / f"{name}.ascii", ratings, "%d")
+    yield "study, one draw", ldri("study", data, "--seeds", 1)
 
 
 def _intent_commands(users: int) -> Iterator[tuple[str, Measured]]:
@@ -96,7 +103,10 @@ def lists() -> dict[str, Any]:
 
 
 def commands() -> dict[str, Any]:
-    """Rows as in `SIZES`; for lists and trials a fourteenth as many users, and for audio a 280th as many clips."""
+    """Rows as in `SIZES`; for lists and trials a fourteenth as many users, and for audio a 280th as many clips.
+
+    The study has a 500th as many users, and 300 items.
+    """
     found: dict[str, Any] = {"--help": ldri("--help").cost}
     for size, rows in SIZES.items():
         for jobs in _ranker_commands(rows), _intent_commands(rows // 14), _audio_commands(rows // 280):

@@ -45,7 +45,8 @@ def hash_text(values: pa.Array | pa.ChunkedArray, seed: int = 0) -> np.ndarray:
         return mix(values.to_numpy())
     if pa.types.is_dictionary(values.type):
         return hash_text(values.dictionary, seed)[values.indices.to_numpy()]
-    _, offsets, data = values.cast(pa.large_binary()).buffers()
+    values = values.cast(pa.large_binary())
+    _, offsets, data = values.buffers()
     ends = np.frombuffer(offsets, np.int64)[values.offset :][: len(values) + 1]
     text = np.append(np.frombuffer(data, np.uint8)[ends[0] : ends[-1]], np.zeros(_WORD, np.uint8))
     word_at: np.ndarray = np.ndarray(len(text) - _WORD + 1, "<u8", text, strides=[1])
