@@ -7,9 +7,11 @@ from benchmarks.inputs import fresh, simulated
 from benchmarks.measure import ldri, settings
 
 
-def _history(folder: Path, days_left: int, earlier: Path | None = None) -> list[dict[str, Any]]:
+def _history(folder: Path, days_left: int, earlier: Path | None = None, seed: int = 0) -> list[dict[str, Any]]:
     flags = settings(split__validation_days=1, split__test_days=days_left, training__warm_start=earlier or "null")
-    return ldri("train", simulated("pure"), "-o", folder, "--json", *flags).json["training"]["history"]
+    return ldri("train", simulated("pure"), "-o", folder, "--json", *flags, *settings(training__seed=seed)).json[
+        "training"
+    ]["history"]
 
 
 def _best(history: list[dict[str, Any]]) -> dict[str, Any]:
@@ -26,5 +28,6 @@ def warm_start() -> dict[str, Any]:
     for day in range(1, 8):
         warm = _history(fresh(f"warm-{day}"), 8 - day, cold if day == 1 else cold.with_name(f"warm-{day - 1}"))
         if day in (1, 7):
-            found[f"day {day}"] = {"warm": _best(warm), "cold": _best(_history(fresh("again"), 8 - day))}
+            colds = {f"cold, seed {n}": _best(_history(fresh("again"), 8 - day, seed=n)) for n in range(3)}
+            found[f"day {day}"] = {"warm": _best(warm)} | colds
     return found
