@@ -39,6 +39,7 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
     split = "train"
     if earlier and lacks_only_new_rows(earlier, prepared):
         split, rows, settings = NEW, prepared.new.rows, fine_tuning(settings, validates)
+        batch_size = min(batch_size, rows)  # A batch is filled with repeats, which would overweigh a few rows.
         progress.say(f"train: going on from the earlier model, with the {rows:,} rows that are new")
     with open_records(prepared) as records:
         method.learn_statistics(lambda: records.in_order("train").as_numpy_iterator(), prepared.features)
