@@ -21,7 +21,6 @@ SPEED: dict[str, Callable[[], Any]] = {
     "ports": serving.ports,
     "under-load": serving.under_load,
     "warm-start": warm_start.warm_start,
-    "lists": interfaces.lists,
     "commands": interfaces.commands,
     "models": interfaces.models,
     "shapes": interfaces.shapes,

@@ -96,12 +96,6 @@ def _audio_commands(clips: int) -> Iterator[tuple[str, Measured]]:
     yield "audio probe", ldri("audio", "probe", run, sounds / "labels.csv", "--label", "appeal", "--baselines", "none")
 
 
-def lists() -> dict[str, Any]:
-    return {
-        f"{name}, {users:,} users": run.cost for users in (25_000, 100_000) for name, run in _intent_commands(users)
-    }
-
-
 def commands() -> dict[str, Any]:
     """Rows as in `SIZES`; for lists and trials a fourteenth as many users, and for audio a 280th as many clips.
 
