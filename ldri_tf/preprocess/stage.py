@@ -95,7 +95,7 @@ def _spill_frames(tables: list[Table], job: Job) -> list[str]:
 def _watching(job: Job) -> Iterator[None]:
     """A progress bar for any runner, from the files that its workers have written."""
     sources = [source for log in job.logs.values() for source in log.sources]
-    blocks = sum(files.size(source) // BLOCK_BYTES + 1 for source in sources)
+    blocks = sum(map(files.size, sources)) // BLOCK_BYTES + 1
     finished = threading.Event()
     with progress.bar("prepare", 2 * blocks) as advance:
 
