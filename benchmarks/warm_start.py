@@ -9,9 +9,8 @@ from benchmarks.measure import ldri, settings
 
 def _history(folder: Path, days_left: int, earlier: Path | None = None, seed: int = 0) -> list[dict[str, Any]]:
     flags = settings(split__validation_days=1, split__test_days=days_left, training__warm_start=earlier or "null")
-    return ldri("train", simulated("pure"), "-o", folder, "--json", *flags, *settings(training__seed=seed)).json[
-        "training"
-    ]["history"]
+    run = ldri("train", simulated("pure"), "-o", folder, "--json", *flags, *settings(training__seed=seed))
+    return run.json["training"]["history"]
 
 
 def _best(history: list[dict[str, Any]]) -> dict[str, Any]:

@@ -94,3 +94,8 @@ def blank_rows(schema: pa.Schema, ids: pa.Array) -> pa.Table:
 def with_blank_row(catalogue: pa.Table) -> pa.Table:
     """The table and one last row for every id that it lacks, so that position -1 reads as missing."""
     return pa.concat_tables([catalogue, _gaps(catalogue.schema, 1)])
+
+
+def joined_values(catalogue: pa.Table, name: str) -> pa.Array:
+    """One column of `with_blank_row`."""
+    return whole(with_blank_row(catalogue.select([name]))[name])

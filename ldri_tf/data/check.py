@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from ldri_tf.config import Config, is_frame
 from ldri_tf.data import files, soundness, stored, vocabulary
-from ldri_tf.data.catalogue import open_table, read_catalogue, with_blank_row
+from ldri_tf.data.catalogue import joined_values, open_table, read_catalogue
 from ldri_tf.data.formats import Span
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
 from ldri_tf.data.intervals import HOUR, Intervals
@@ -62,7 +62,7 @@ def read_sample(config: Config) -> Sample:
         soundness.check_join(config, side, counts, tables[side].name, lost, catalogue[IDS[side]][:6].to_pylist())
         for field in fields:
             if field.joined and field.side == side:
-                values = stored.whole(with_blank_row(catalogue.select([field.name]))[field.name])
+                values = joined_values(catalogue, field.name)
                 rows = rows.append_column(field.name, pa.DictionaryArray.from_arrays(place % len(values), values))
     soundness.check_release_times(config, counts)
     known = [share for share in shares if share is not None]

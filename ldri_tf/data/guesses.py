@@ -15,7 +15,7 @@ from ldri_tf.data.times import times
 from ldri_tf.errors import InputError
 
 _ID = r"(?i:(^|[\W_])(id|uuid|key|code)$)|[a-z]I[dD]$"
-_LEAST_IDS = 5
+_CATEGORY_VALUES = 5
 
 
 class Glimpse:
@@ -71,7 +71,7 @@ class Glimpse:
     def id_columns(self) -> list[str]:
         """Columns that could be ids, those named so first. One with a handful of values is a category."""
         able = [column for column in self.columns if column not in self.flags and column not in self.times]
-        few = min(_LEAST_IDS, len(self.text) // 10)
+        few = min(_CATEGORY_VALUES, len(self.text) // 10)
         able = [column for column in able if re.search(_ID, column) or self.text[column].nunique() > few]
         return sorted(able, key=lambda column: (not re.search(_ID, column), -self.text[column].nunique()))
 

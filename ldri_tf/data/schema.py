@@ -61,6 +61,11 @@ class Schema(BaseModel):
     def __getitem__(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
 
+    @property
+    def sides(self) -> tuple[str, ...]:
+        """Those that have a field."""
+        return tuple(side for side in SIDES if self.of_side(side))
+
     def of_side(self, side: str) -> list[Field]:
         return [field for field in self.fields if field.side == side]
 

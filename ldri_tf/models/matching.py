@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import SIDES, Schema
+from ldri_tf.data.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones import create_backbone
 from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms
@@ -23,7 +23,7 @@ class Matching(keras.layers.Layer):
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))
-        self.sides = tuple(side for side in SIDES if schema.of_side(side))
+        self.sides = schema.sides
 
     def terms(self, features: Features, sides: Sequence[str], training: bool = False) -> Terms:
         """The share of these sides."""
@@ -31,6 +31,10 @@ class Matching(keras.layers.Layer):
         if isinstance(self.backbone, AdditiveBackbone):
             return terms | self.embeddings.summed(features, sides, self.backbone.terms, training)
         return terms | {f"{side}_embeddings": self.embeddings(features, side, training=training) for side in sides}
+
+    def of_rows(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+        """`call`, on the terms of all sides at once."""
+        return self(self.terms(features, self.sides, training), training=training)
 
     def _linear(self, weights: tf.Tensor, positions: list[int]) -> Terms:
         linear = tf.reduce_sum(weights, axis=[1, 2])

@@ -58,11 +58,12 @@ def _bundles(sources: list[str]) -> list[list[int]]:
     """The files' numbers, with neighbours together while they are small: every part has a fixed cost."""
     bundles: list[list[int]] = []
     room = 0
-    for number, source in enumerate(sources):
-        if (room := room - (size := files.size(source))) <= 0:
+    for number, size in enumerate(map(files.size, sources)):
+        if size >= room:
             bundles.append([])
-            room = BLOCK_BYTES - size
+            room = BLOCK_BYTES
         bundles[-1].append(number)
+        room -= size
     return bundles
 
 

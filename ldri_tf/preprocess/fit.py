@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.data import cells, files, soundness, stored, tallies, vocabulary
-from ldri_tf.data.catalogue import blank_rows, with_blank_row
+from ldri_tf.data.catalogue import blank_rows, joined_values
 from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.intervals import Intervals
@@ -66,7 +66,7 @@ def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) 
 
 def _column(field: Field, job: Job) -> pa.Array:
     """A joined field's value in each row of its table, and last a missing one."""
-    return stored.whole(with_blank_row(stored.load(job.table_uri(field.side), [field.name]))[field.name])
+    return joined_values(stored.load(job.table_uri(field.side), [field.name]), field.name)
 
 
 def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:

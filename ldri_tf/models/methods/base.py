@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.schema import LABEL, SIDES, Schema
+from ldri_tf.data.schema import LABEL, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.embeddings import Features
@@ -28,7 +28,7 @@ class Method(tfrs.Model):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self.sides = tuple(side for side in SIDES if schema.of_side(side))
+        self.sides = schema.sides
         self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:

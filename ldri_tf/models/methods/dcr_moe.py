@@ -26,7 +26,7 @@ class DcrMoe(Plain):
         self.supported = nearest_supported(schema.interval_rows, 1)
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        representation = self.matching(self.matching.terms(features, self.sides, training), training=training)[1]
+        representation = self.matching.of_rows(features, training)[1]
         logit = self.experts.own(representation, tf.minimum(features[INTERVAL], self.count - 1))
         return self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
 

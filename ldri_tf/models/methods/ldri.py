@@ -46,8 +46,7 @@ class Ldri(Method):
         return self.perceptron(features, training=training) @ self.window
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        terms = self.matching.terms(features, self.sides, training)
-        matching_loss = self.cross_entropy(features, self.matching(terms, training=training)[0])
+        matching_loss = self.cross_entropy(features, self.matching.of_rows(features, training)[0])
         recency = at_interval(self.curves(features, training), features[INTERVAL])
         recency_loss = self.cross_entropy(features, recency, tf.cast(features[INTERVAL] < self.count, tf.float32))
         return self.matching_loss_weight * matching_loss + (1 - self.matching_loss_weight) * recency_loss

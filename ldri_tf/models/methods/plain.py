@@ -20,8 +20,7 @@ class Plain(Method):
         return self.matching.terms(features, [side], training)
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        terms = self.matching.terms(features, self.sides, training)
-        return self.cross_entropy(features, self.matching(terms, training=training)[0])
+        return self.cross_entropy(features, self.matching.of_rows(features, training)[0])
 
     def score_terms(self, terms: Terms, moment: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])

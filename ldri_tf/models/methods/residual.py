@@ -43,9 +43,8 @@ class Residual(Method):
         return self.perceptron(features, training=training) @ self.basis
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        terms = self.matching.terms(features, self.sides, training)
         offset = at_interval(self.curves(features, training), features[INTERVAL])
-        return self.cross_entropy(features, self.matching(terms, training=training)[0] + offset)
+        return self.cross_entropy(features, self.matching.of_rows(features, training)[0] + offset)
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
