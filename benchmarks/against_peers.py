@@ -96,7 +96,7 @@ def csv_to_model() -> dict[str, Any]:
 def whole_run_at_1k() -> dict[str, Any]:
     run = ldri("run", simulated("1k"), "-o", folder := fresh("whole-1k"), "--json", *settings(training__epochs=2))
     size = sum(path.stat().st_size for path in (folder / "export").rglob("*") if path.is_file())
-    load = python("-c", f"from ldri_tf.serving.session import Servable; Servable({str(folder / 'export/1')!r})")
+    load = python("-c", f"from ldri_tf.serving.local.session import Servable; Servable({str(folder / 'export/1')!r})")
     epochs = len(run.json["training"]["history"])
     return {
         "run": run.cost,

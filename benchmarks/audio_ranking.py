@@ -11,7 +11,7 @@ import soundfile
 
 import ldri_tf
 from ldri_tf.cli import dispatch
-from ldri_tf.data.world import Scenario, World
+from ldri_tf.datasets.world import Scenario, World
 
 
 def write_sounds(folder: Path, appeal: np.ndarray, decays: np.ndarray) -> None:

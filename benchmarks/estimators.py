@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.special import expit
 
 import ldri_tf
-from ldri_tf.config import Interval
-from ldri_tf.data.intervals import DAY, Intervals
-from ldri_tf.data.world import Scenario, World
+from ldri_tf.config.data import Interval
+from ldri_tf.datasets.world import Scenario, World
 from ldri_tf.evaluation.estimators import Estimator, estimates
 from ldri_tf.evaluation.positives import catalogue_ranks
 from ldri_tf.evaluation.propensities import Exposure, from_intervals, live_items
+from ldri_tf.features.intervals import DAY, Intervals
 
 
 def known_propensities(draws: int = 200, users: int = 200, items: int = 500) -> dict[str, Any]:

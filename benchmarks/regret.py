@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.special import logit
 
 import ldri_tf
+from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.config_file import load_config
-from ldri_tf.data.run_folder import RunFolder
-from ldri_tf.data.simulator import day_time
-from ldri_tf.data.world import Scenario, World
-from ldri_tf.preprocess.stage import prepare
-from ldri_tf.training.stage import train
+from ldri_tf.datasets.simulator import day_time
+from ldri_tf.datasets.world import Scenario, World
+from ldri_tf.workflow.prepare import prepare
+from ldri_tf.workflow.train import train
 
 SIZE = {"users": 500, "items": 1500, "rows": 200_000}
 # Defaults were chosen on worlds with seeds 0 to 2. These were fixed before any model was trained on them.

@@ -12,12 +12,12 @@ from typing import Any
 import pandas as pd
 
 import ldri_tf
-from ldri_tf.serving import versions
+from ldri_tf.artifacts import versions
 
 CORRUPTED_DAY, KILLED_DAY = 3, 4
 # Dies like a killed process, when the new version is half copied.
 _KILLED_PUSH = """import os, sys, ldri_tf
-from ldri_tf.data import files
+from ldri_tf.io import files
 copy = files.copy
 files.copy = lambda source, target: os._exit(9) if source.endswith("variables.index") else copy(source, target)
 ldri_tf.push(*sys.argv[1:])"""

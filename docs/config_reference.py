@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ldri_tf.config import Config, Features
+from ldri_tf.config import Config
+from ldri_tf.config.data import Features
 from ldri_tf.config_file import keys_of
 
 HEAD = """# Config reference
 
-Generated from `ldri_tf/config.py` by `make docs`. Paths are relative to the config file, and may be globs, lists or
+Generated from `ldri_tf/config/` by `make docs`. Paths are relative to the config file, and may be globs, lists or
 URIs. `--set key=value` changes any key, and an unknown key is an error. Only `interactions` and `items` are required.
 """
 
@@ -29,7 +30,7 @@ def rows(fields: dict[str, Any]) -> Iterator[str]:
         )
         choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
         meaning = " ".join([*field.description.split(), *([f"One of `{'`, `'.join(choices)}`."] if choices else [])])
-        yield f"| `{key}` | {default.replace('|', '&#124;')} | {meaning} |"
+        yield f"| `{key}` | {default.replace('|', '&#124;')} | {meaning.replace('|', '&#124;')} |"
 
 
 def reference() -> Iterator[str]:

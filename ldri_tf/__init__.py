@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _HOMES = {
-    "run": "workflow",
-    "load": "workflow",
-    "simulate": "workflow",
-    "check": "workflow",
-    "metrics": "workflow",
+    "run": "workflow.api",
+    "load": "workflow.api",
+    "simulate": "workflow.api",
+    "check": "workflow.api",
+    "metrics": "workflow.api",
     "compare": "comparison.run",
     "push": "release.push",
     "rollback": "release.push",
-    "Model": "serving.model",
+    "Model": "scoring.model",
     "Client": "serving.client",
     "Retriever": "training.retrieval",
-    "Server": "serving.server",
+    "Server": "serving.local.server",
     "InputError": "errors",
     "Refused": "errors",
 }
@@ -42,11 +42,11 @@ if TYPE_CHECKING:
     from ldri_tf.comparison.run import compare
     from ldri_tf.errors import InputError, Refused
     from ldri_tf.release.push import push, rollback
+    from ldri_tf.scoring.model import Model
     from ldri_tf.serving.client import Client
-    from ldri_tf.serving.model import Model
-    from ldri_tf.serving.server import Server
+    from ldri_tf.serving.local.server import Server
     from ldri_tf.training.retrieval import Retriever
-    from ldri_tf.workflow import check, load, metrics, run, simulate
+    from ldri_tf.workflow.api import check, load, metrics, run, simulate
 
 
 def __getattr__(name: str) -> Any:

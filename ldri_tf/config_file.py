@@ -8,10 +8,12 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from ldri_tf import presets
-from ldri_tf.config import Config, is_frame
-from ldri_tf.data import files
+from ldri_tf.config import Config
+from ldri_tf.config.reading import is_frame
+from ldri_tf.datasets import presets
+from ldri_tf.datasets.templates import template
 from ldri_tf.errors import InputError, quote, suggest
+from ldri_tf.io import files
 
 MAX_CONFIG_BYTES = 1 << 18
 _PATH_KEYS = [
@@ -35,7 +37,7 @@ def load_config(source: ConfigLike, overrides: Overrides = (), data: str | None 
         data: The folder that holds a preset's files.
     """
     if isinstance(source, str) and source in presets.NAMES:
-        load_config(presets.template(source), overrides)  # Refuse a bad override before a long download.
+        load_config(template(source), overrides)  # Refuse a bad override before a long download.
         source = presets.fetch(source, data)
     elif data is not None:
         raise InputError("--data is for presets. A config file names its own paths.")

@@ -21,6 +21,10 @@ class CannotFit(InputError):
     """The data lacks what this method needs, though other methods may train on it."""
 
 
+class StorageError(LdriError):
+    """A disk or an object store failed or refused. What was stored before is unharmed."""
+
+
 class Refused(LdriError):
     """The gate kept a model from being released. `verdict` has every check."""
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
-from ldri_tf.data import stored
-from ldri_tf.data.requests import raw_table
-from ldri_tf.data.run_folder import Prepared, RunFolder
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder
+from ldri_tf.data.joining import raw_table
+from ldri_tf.io import stored
 from ldri_tf.serving.tensors import DEFAULT, to_arrays
 
 ROOT = Path(__file__).parent.parent
@@ -77,7 +77,7 @@ def saved(config, folder):
 
 def prepare(config, folder, overrides=(), flags=()):
     from ldri_tf.config_file import load_config
-    from ldri_tf.workflow import run_stages
+    from ldri_tf.workflow.api import run_stages
 
     run_stages(load_config(config, overrides), folder, "prepare", flags)
     return RunFolder(folder).require(Prepared)
@@ -86,7 +86,7 @@ def prepare(config, folder, overrides=(), flags=()):
 def train(config, folder, overrides=(), last="train"):
     import ldri_tf
     from ldri_tf.config_file import load_config
-    from ldri_tf.workflow import run_stages
+    from ldri_tf.workflow.api import run_stages
 
     run_stages(load_config(config, overrides), folder, last)
     return ldri_tf.load(folder)

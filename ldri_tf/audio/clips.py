@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from ldri_tf.data import files
-from ldri_tf.data.cells import WHOLE_NUMBER
-from ldri_tf.data.frames import read_frame
 from ldri_tf.errors import InputError, quote
+from ldri_tf.io import files
+from ldri_tf.io.frames import read_frame
+from ldri_tf.io.tokens import WHOLE_NUMBER
 
 _AUDIO = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aiff", ".aif", ".m4a", ".aac")
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".gz")

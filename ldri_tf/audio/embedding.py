@@ -8,15 +8,15 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.decomposition import PCA
 
+from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.audio.learners import Learner
 from ldri_tf.audio.settings import Networks, Snippets
 from ldri_tf.audio.training import load_encoder, open_snippets
-from ldri_tf.config import Reading
-from ldri_tf.data import cells, stored
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.run_folder import RunFolder
-from ldri_tf.data.tables import Table
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError, examples, quote
+from ldri_tf.io import cells, stored
+from ldri_tf.io.lookup import Lookup
+from ldri_tf.io.tables import Table
 from ldri_tf.legacy_keras import tf
 
 COLUMN = "audio"

@@ -15,8 +15,8 @@ from ldri_tf.audio.clips import item_of
 from ldri_tf.audio.embedding import clip_means, clips_of, open_model, owners, snippet_features
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.training import load_encoder
-from ldri_tf.data.frames import read_frame, refuse_row
 from ldri_tf.errors import InputError, examples, quote
+from ldri_tf.io.frames import read_frame, refuse_row
 
 _MOST_CLASSES = 10
 

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from ldri_tf.config import Section
-from ldri_tf.data.run_folder import Result
+from ldri_tf.artifacts.run_folder import Result
+from ldri_tf.config.base import Section
 
 Side = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
 

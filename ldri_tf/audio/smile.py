@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import opensmile
 
+from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.spectrogram import waveforms
-from ldri_tf.data import stored
-from ldri_tf.data.run_folder import RunFolder
+from ldri_tf.io import stored
 
 
 def main(folder: str, name: str, output: str) -> None:

@@ -8,14 +8,15 @@ import pandas as pd
 import pyarrow as pa
 
 from ldri_tf import progress
+from ldri_tf.artifacts.run_folder import RunFolder, fingerprint
 from ldri_tf.audio.clips import list_clips
 from ldri_tf.audio.settings import PRESETS, Sizes, Snippets
 from ldri_tf.audio.spectrogram import Unreadable, spectrogram, waveforms
 from ldri_tf.config_file import Overrides, apply_overrides, validate
-from ldri_tf.data import files, records, stored
-from ldri_tf.data.run_folder import RunFolder, fingerprint
-from ldri_tf.data.writing import inert, write_table
 from ldri_tf.errors import InputError, quote
+from ldri_tf.features import records
+from ldri_tf.io import files, stored
+from ldri_tf.io.writing import inert, write_table
 
 _FILES_PER_SHARD = 64
 

@@ -9,7 +9,7 @@ import scipy.fft
 import soundfile
 import soxr
 
-from ldri_tf.data import files
+from ldri_tf.io import files
 
 if TYPE_CHECKING:
     from ldri_tf.audio.settings import Sizes

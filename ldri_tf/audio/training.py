@@ -7,11 +7,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from ldri_tf import progress
+from ldri_tf.artifacts.run_folder import RunFolder, fingerprint
 from ldri_tf.audio.learners import FEATURE_MATCHING, Alpr, Learner
 from ldri_tf.audio.settings import Networks, Snippets
-from ldri_tf.data import files, stored
-from ldri_tf.data.run_folder import RunFolder, fingerprint
 from ldri_tf.errors import InputError
+from ldri_tf.io import files, stored
 from ldri_tf.legacy_keras import as_written, prefetched, tf
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 from ldri_tf.report.drawing import Picture, as_svg

@@ -88,8 +88,8 @@ def embed(
 ) -> None:
     """Write one vector for each item, in a column named audio."""
     from ldri_tf.audio import embedding
-    from ldri_tf.data import files
-    from ldri_tf.data.writing import check_output_name, write_table
+    from ldri_tf.io import files
+    from ldri_tf.io.writing import check_output_name, write_table
 
     check_output_name(uri := files.absolute(output))
     vectors = embedding.embed(folder, model=model, pca=pca, minutes=minutes)
@@ -120,7 +120,7 @@ def probe(
 ) -> None:
     """Test the features on your labels, beside baselines."""
     from ldri_tf.audio.probe import probe as run_probe
-    from ldri_tf.data import files
+    from ldri_tf.io import files
 
     options.check_page_name(output)
     chosen = [name for name in options.listed([baselines]) if name != "none"]

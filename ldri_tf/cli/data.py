@@ -20,7 +20,8 @@ def init(
 ) -> None:
     """Draft a commented config from your files."""
     from ldri_tf import progress
-    from ldri_tf.data import draft, files
+    from ldri_tf.data import draft
+    from ldri_tf.io import files
 
     text = draft.write_draft(sources, output) if output else draft.draft_config(sources, files.absolute("."))
     print(text, end="")
@@ -43,7 +44,7 @@ def check(
 
     settings = load_config(config, overrides or (), data)
 
-    from ldri_tf.workflow import check as check_data
+    from ldri_tf.workflow.api import check as check_data
 
     options.show(check_data(settings, against=against), as_json, _describe_check)
 
@@ -95,7 +96,7 @@ def simulate(
 ) -> None:
     """Write simulated logs with known truth, and their config."""
     from ldri_tf.config_file import apply_overrides
-    from ldri_tf.workflow import simulate as simulate_logs
+    from ldri_tf.workflow.api import simulate as simulate_logs
 
     given = {"rows": rows, "users": users, "items": items, "days": days, "seed": seed}
     config = simulate_logs(

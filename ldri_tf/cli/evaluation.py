@@ -85,7 +85,7 @@ def compare(
 ) -> None:
     """Train methods by backbones by seeds, and write the paper's table and figures."""
     from ldri_tf.comparison import run
-    from ldri_tf.data import files
+    from ldri_tf.io import files
 
     chosen = {
         name: options.listed(values) for name, values in {"methods": methods, "backbones": backbones}.items() if values

@@ -26,8 +26,8 @@ Factors = Annotated[list[str] | None, typer.Option("--factor", help="One or two 
 def _write(output: str, frames: Iterable[Any], as_json: bool) -> None:
     import pyarrow as pa
 
-    from ldri_tf.data import files
-    from ldri_tf.data.writing import write_table
+    from ldri_tf.io import files
+    from ldri_tf.io.writing import write_table
 
     rows = write_table(files.absolute(output), (pa.Table.from_pandas(frame, preserve_index=False) for frame in frames))
     options.show({"rows": rows, "file": output}, as_json, lambda _: [f"{rows:,} rows: {output}"])
@@ -91,9 +91,9 @@ def assign(
 ) -> None:
     """Assign users to cells. If the output exists, its users stay where they are."""
     from ldri_tf import intent
-    from ldri_tf.data import files
-    from ldri_tf.data.frames import columns_of
     from ldri_tf.intent.inputs import FACTORS
+    from ldri_tf.io import files
+    from ldri_tf.io.frames import columns_of
 
     names = options.listed(factors or FACTORS)
     earlier = output if files.is_file(files.absolute(output)) else None
@@ -123,8 +123,8 @@ def analyze(
 ) -> None:
     """Main effects, interaction and lifts, with intervals."""
     from ldri_tf import intent
-    from ldri_tf.data import files
     from ldri_tf.intent.inputs import FACTORS
+    from ldri_tf.io import files
 
     options.check_page_name(output)
     named: dict[str, Any] = {"outcomes": outcomes or (), "factors": options.listed(factors or FACTORS)}

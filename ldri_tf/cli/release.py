@@ -27,7 +27,7 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Serve the numbered versions as model `ldri`, in TF Serving's protocol."""
-    from ldri_tf.serving.server import Server
+    from ldri_tf.serving.local.server import Server
 
     stopped = threading.Event()
     with Server(base, rest_port, grpc_port, host) as server:

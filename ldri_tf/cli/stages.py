@@ -18,15 +18,15 @@ RunOutput = Annotated[
 def _run(
     context: typer.Context, last: Any, name: str, output: str | None, overrides: list[str] | None, data: str | None
 ) -> Any:
-    from ldri_tf import presets
     from ldri_tf.config_file import load_config
+    from ldri_tf.datasets import presets
 
     name, flags = options.config_and_flags(name, context)
     config = load_config(name, overrides or (), data)
     if output is None and name not in presets.NAMES:
         raise InputError("Say where the run should go, with -o DIR.")
 
-    from ldri_tf.workflow import run_stages
+    from ldri_tf.workflow.api import run_stages
 
     summary = run_stages(config, output or f"runs/{name}", last, flags)
     return summary, lambda found: _describe(found, config.timezone, max(config.evaluation.k))
@@ -102,9 +102,9 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Add scores to rows, in their order. With Beam's flags, it runs on Beam."""
-    from ldri_tf.config import Reading
+    from ldri_tf.config.reading import Reading
     from ldri_tf.config_file import apply_overrides, validate
-    from ldri_tf.serving.model import Model
+    from ldri_tf.scoring.model import Model
 
     model = Model(folder)
     reading = validate(Reading, apply_overrides(model.joiner.reading.model_dump(), overrides or ()), "--set")

@@ -8,14 +8,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ldri_tf.artifacts.run_folder import Scored
 from ldri_tf.comparison.run import Comparison, Entry
-from ldri_tf.data import cells, stored
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.run_folder import Scored
-from ldri_tf.data.schema import ITEM
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.curves import ALL, decline, topic_feature
 from ldri_tf.evaluation.metrics import average, per_group
+from ldri_tf.features.schema import ITEM
+from ldri_tf.io import cells, stored
+from ldri_tf.io.lookup import Lookup
+from ldri_tf.io.tokens import split_values
 from ldri_tf.report import figures
 from ldri_tf.report.page import Section, data_sections
 
@@ -62,7 +63,7 @@ def _item_classes(comparison: Comparison, curves: pd.DataFrame, feature: str) ->
     catalogue = stored.load(store.catalogue_uri("item"), [ITEM, field.name])
     values, owner = stored.whole(catalogue[field.name]), np.arange(len(catalogue))
     if field.kind == "multi_valued":
-        lists = cells.split_values(values, field.separators)
+        lists = split_values(values, field.separators)
         values, owner = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     classes = {"Recency-sensitive items": topics[-third:], "Recency-insensitive items": topics[:third]}
     return {

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.config_file import Overrides, load_config
-from ldri_tf.data import cells, vocabulary
-from ldri_tf.data.tables import Table
+from ldri_tf.features import vocabulary
+from ldri_tf.io.tables import Table
+from ldri_tf.io.tokens import split_values
 
 _USER_FIELDS = ["user_active_degree", "is_live_streamer", "is_video_author"]
 _USER_FIELDS += ["follow_user_num_range", "fans_user_num_range", "friend_user_num_range"]
@@ -60,7 +61,7 @@ def _with_commonest_tag(config: Config) -> pd.DataFrame:
     table = pa.concat_tables(pa.table({name: block.text(name) for name in columns}) for block in blocks)
     frame = table.to_pandas()
     if "tag" in items.categorical:
-        lists = cells.split_values(table["tag"].combine_chunks(), items.separators)
+        lists = split_values(table["tag"].combine_chunks(), items.separators)
         ranked = vocabulary.total_by(lists.values).sort_by([("count", "descending"), ("token", "ascending")])["token"]
         best = np.full(len(frame), len(ranked))
         np.minimum.at(best, pc.list_parent_indices(lists).to_numpy(), pc.index_in(lists.values, ranked).to_numpy())

@@ -8,8 +8,8 @@ import pyarrow as pa
 from ldri_tf.comparison.analyses import analyses
 from ldri_tf.comparison.run import Comparison
 from ldri_tf.comparison.table import as_markdown, as_text, build_table
-from ldri_tf.data import files
-from ldri_tf.data.writing import inert, write_table
+from ldri_tf.io import files
+from ldri_tf.io.writing import inert, write_table
 from ldri_tf.report.drawing import as_svg
 from ldri_tf.report.page import Section, render
 

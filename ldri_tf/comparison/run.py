@@ -9,15 +9,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ldri_tf import presets, progress
+from ldri_tf import progress
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Scored, Trained
 from ldri_tf.comparison import protocol as paper
 from ldri_tf.config import Config
 from ldri_tf.config_file import ConfigLike, Overrides, load_config
-from ldri_tf.data.run_folder import Prepared, RunFolder, Scored, Trained
+from ldri_tf.datasets import presets
 from ldri_tf.errors import CannotFit, InputError
-from ldri_tf.preprocess.stage import prepare
-from ldri_tf.training.evaluate import evaluate
-from ldri_tf.training.stage import train
+from ldri_tf.workflow.evaluate import evaluate
+from ldri_tf.workflow.prepare import prepare
+from ldri_tf.workflow.train import train
 
 METHODS = ("plain", "tafr", "dcr-moe", "ldri", "ldri-residual", "tccm")
 BACKBONES = ("deepfm", "nfm", "afm")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ldri_tf import progress
-from ldri_tf.data.ratings import Ratings, read_ratings
+from ldri_tf.datasets.ratings import Ratings, read_ratings
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.estimators import GAMMAS, Estimator
 from ldri_tf.evaluation.positives import catalogue_ranks

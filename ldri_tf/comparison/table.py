@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from ldri_tf.artifacts.run_folder import Scored
 from ldri_tf.comparison.run import Comparison
-from ldri_tf.data import stored
-from ldri_tf.data.run_folder import Scored
-from ldri_tf.data.schema import RELEASED
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.metrics import per_group
 from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
+from ldri_tf.features.schema import RELEASED
+from ldri_tf.io import stored
 from ldri_tf.report.tables import Rows, cell
 
 

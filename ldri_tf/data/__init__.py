@@ -1,1 +1,1 @@
-"""Tables, and everything computed from them without a model."""
+"""The user's log and tables: clean, label, join, split, validate, draft."""

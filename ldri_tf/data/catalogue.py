@@ -6,14 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.config import Config, Reading
-from ldri_tf.data import cells
-from ldri_tf.data.lookup import hash_text
-from ldri_tf.data.schema import IDS, RELEASED, Field
-from ldri_tf.data.stored import whole
-from ldri_tf.data.tables import Block, Fault, Table
-from ldri_tf.data.times import times
+from ldri_tf.config import Config
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
+from ldri_tf.features.schema import IDS, RELEASED, Field
+from ldri_tf.io import cells
+from ldri_tf.io.lookup import hash_text
+from ldri_tf.io.stored import whole
+from ldri_tf.io.tables import Block, Fault, Table
+from ldri_tf.io.times import times
 
 
 def read_features(block: Block, fields: list[Field]) -> tuple[dict[str, pa.Array], list[Fault]]:

@@ -11,16 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import rankdata
 
-from ldri_tf.config import Config, is_frame
-from ldri_tf.data import files, soundness, stored, vocabulary
+from ldri_tf.config import Config
+from ldri_tf.config.reading import is_frame
+from ldri_tf.data import validation
 from ldri_tf.data.catalogue import joined_values, open_table, read_catalogue
-from ldri_tf.data.formats import Span
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
-from ldri_tf.data.intervals import HOUR, Intervals
-from ldri_tf.data.run_folder import SplitFiles
-from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, declare_fields
-from ldri_tf.data.splits import SPLITS, plan_split
-from ldri_tf.data.tables import Block, Piece, Table
+from ldri_tf.data.splits import SPLITS, SplitFiles, plan_split
+from ldri_tf.features import vocabulary
+from ldri_tf.features.intervals import HOUR, Intervals
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, declare_fields
+from ldri_tf.io import files, stored
+from ldri_tf.io.formats import Span
+from ldri_tf.io.tables import Block, Piece, Table
 
 _SAMPLE_ROWS, _FILES, _PIECES = 1_500_000, 40, 8
 _SCANNED_BYTES = 2 << 30
@@ -52,19 +54,19 @@ def read_sample(config: Config) -> Sample:
     shares: list[float | None] = []
     cleaned = [cleaner([block]) for block in _spread_blocks(log, shares)]
     counts = sum((part.counts for part in cleaned), sum((odd for _, odd in catalogues.values()), Counter[str]()))
-    soundness.check_rejects(
+    validation.check_rejects(
         config, log.name, counts, [row for part in cleaned for row in part.rejects[:20].to_pylist()]
     )
     rows = pa.concat_tables(part.rows for part in cleaned)
     for side, (catalogue, _) in catalogues.items():
         place = rows[table_row(side)].to_numpy()
         lost = pc.unique(rows[IDS[side]].filter(place < 0)[:1000].cast(pa.string())).to_pylist()
-        soundness.check_join(config, side, counts, tables[side].name, lost, catalogue[IDS[side]][:6].to_pylist())
+        validation.check_join(config, side, counts, tables[side].name, lost, catalogue[IDS[side]][:6].to_pylist())
         for field in fields:
             if field.joined and field.side == side:
                 values = joined_values(catalogue, field.name)
                 rows = rows.append_column(field.name, pa.DictionaryArray.from_arrays(place % len(values), values))
-    soundness.check_release_times(config, counts)
+    validation.check_release_times(config, counts)
     known = [share for share in shares if share is not None]
     share = sum(known) / len(log.sources) if len(known) == len(shares) else None
     return Sample(config, rows, counts, share)
@@ -101,7 +103,7 @@ def check_sample(sample: Sample) -> dict[str, Any]:
         name: SplitFiles(rows=(split == n).sum(), positives=label[split == n].sum()) for n, name in enumerate(SPLITS)
     }
     if sample.share == 1:
-        soundness.check_splits(config, splitter, splits, time.min(), time.max())
+        validation.check_splits(config, splitter, splits, time.min(), time.max())
     histogram = np.bincount(interval, minlength=intervals.count + 1)
     few = np.sort(np.argsort(rows[HASH].to_numpy())[:_LEAK_ROWS])
     features = [field for field in declare_fields(config) if field.kind != "vectors" and field.name not in IDS.values()]

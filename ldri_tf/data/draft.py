@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from ldri_tf.config import FEATURE_KINDS
-from ldri_tf.data import files
+from ldri_tf.config.data import FEATURE_KINDS
 from ldri_tf.data.guesses import Glimpse, glimpse_tables
-from ldri_tf.data.intervals import DAY
 from ldri_tf.errors import InputError, examples
+from ldri_tf.features.intervals import DAY
+from ldri_tf.io import files
 
 BLANK = "FILL_IN"
 _COUNTS = {"hour": 72, "day": 30}

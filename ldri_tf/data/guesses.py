@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ldri_tf.config import Reading
-from ldri_tf.data import cells, files
-from ldri_tf.data.formats import plain_name
-from ldri_tf.data.tables import Block, Table
-from ldri_tf.data.times import times
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
+from ldri_tf.io import cells, files
+from ldri_tf.io.formats import plain_name
+from ldri_tf.io.tables import Block, Table
+from ldri_tf.io.times import times
 
 _ID = r"(?i:(^|[\W_])(id|uuid|key|code)$)|[a-z]I[dD]$"
 _CATEGORY_VALUES = 5

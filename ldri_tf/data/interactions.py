@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.config import Config
-from ldri_tf.data import cells
 from ldri_tf.data.catalogue import read_features
-from ldri_tf.data.intervals import Intervals
 from ldri_tf.data.labels import labels
-from ldri_tf.data.lookup import Lookup, hash_text, mix
-from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER, Field
-from ldri_tf.data.stored import whole
-from ldri_tf.data.tables import MALFORMED, Block, Fault, Table
-from ldri_tf.data.times import times
+from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER, Field
+from ldri_tf.io import cells
+from ldri_tf.io.lookup import Lookup, hash_text, mix
+from ldri_tf.io.stored import whole
+from ldri_tf.io.tables import MALFORMED, Block, Fault, Table
+from ldri_tf.io.times import times
 
 REJECTS = pa.schema(
     {"file": pa.string(), "row": pa.int64()} | dict.fromkeys(["column", "value", "reason", "remedy"], pa.string())

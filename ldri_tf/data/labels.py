@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ldri_tf.config import Label
-from ldri_tf.data import cells
-from ldri_tf.data.tables import Block, Fault
+from ldri_tf.config.data import Label
+from ldri_tf.io import cells
+from ldri_tf.io.tables import Block, Fault
 
 
 def labels(block: Block, rule: Label) -> tuple[np.ndarray, list[Fault]]:

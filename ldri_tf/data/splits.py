@@ -6,11 +6,12 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel
 
-from ldri_tf.config import Split
-from ldri_tf.data.intervals import DAY, HOUR
-from ldri_tf.data.times import to_seconds
+from ldri_tf.config.data import Split
 from ldri_tf.errors import InputError
+from ldri_tf.features.intervals import DAY, HOUR
+from ldri_tf.io.times import to_seconds
 
 SPLITS = ("train", "validation", "test")
 RANDOM_EXPOSURE = "random_exposure"
@@ -18,6 +19,14 @@ NEW = "new"
 """The training rows that are later than all those of a warm start's model."""
 TRAINING = ("train", NEW)
 _NEVER = 2**62
+
+
+class SplitFiles(BaseModel):
+    rows: int = 0
+    positives: int = 0
+    first_time: int = 0
+    last_time: int = 0
+    shards: list[str] = []
 
 
 @dataclass(frozen=True)

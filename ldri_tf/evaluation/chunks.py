@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.data.lookup import hash_text
-from ldri_tf.data.stored import whole
+from ldri_tf.io.lookup import hash_text
+from ldri_tf.io.stored import whole
 
 CHUNK_ROWS = 2_000_000
 _BUCKETS = 128

@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.config import Evaluation
-from ldri_tf.data import stored
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.lookup import hash_text
-from ldri_tf.data.schema import RELEASED, SCORES
+from ldri_tf.config.release import Evaluation
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.estimators import estimates
 from ldri_tf.evaluation.metrics import Scorecard, average, count_users, per_group, tally_items
 from ldri_tf.evaluation.propensities import Exposure, from_intervals, live_items, model_popularity
 from ldri_tf.evaluation.slices import Slices
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import RELEASED, SCORES
+from ldri_tf.io import stored
+from ldri_tf.io.lookup import hash_text
 
 
 class HeldOut:

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.data.lookup import hash_text
 from ldri_tf.evaluation.chunks import group_codes
 from ldri_tf.evaluation.positives import logged_positives
 from ldri_tf.evaluation.ranking import Ranking
+from ldri_tf.io.lookup import hash_text
 
 _SMALLEST_PROBABILITY = 1e-7
 

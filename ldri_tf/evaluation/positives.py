@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.data.lookup import hash_text
 from ldri_tf.evaluation.ranking import Ranking, discount_sums
+from ldri_tf.io.lookup import hash_text
 
 _SCORES_AT_ONCE = 1 << 22
 

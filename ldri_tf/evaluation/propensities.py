@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ldri_tf.data.intervals import Intervals
+from ldri_tf.features.intervals import Intervals
 
 
 def from_popularity(popularity: np.ndarray, gamma: float) -> np.ndarray:

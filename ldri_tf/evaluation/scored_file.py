@@ -9,15 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, PositiveInt
 
-from ldri_tf.config import Reading
-from ldri_tf.data import cells
-from ldri_tf.data.lookup import hash_text
-from ldri_tf.data.tables import Block, Fault, Table
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.estimators import estimates
 from ldri_tf.evaluation.metrics import Scorecard, count_users, tally_items
 from ldri_tf.evaluation.propensities import Exposure, from_intervals, model_popularity
+from ldri_tf.io import cells
+from ldri_tf.io.lookup import hash_text
+from ldri_tf.io.tables import Block, Fault, Table
 
 
 class Request(Reading):

@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.data import stored
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.schema import RELEASED
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import RELEASED
+from ldri_tf.io import stored
+from ldri_tf.io.lookup import Lookup
 
 TRIVIAL = ("random", "most popular", "newest first")
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ldri_tf.data.frames import read_frame, refuse_row
 from ldri_tf.errors import InputError, quote
 from ldri_tf.intent.assignment import check_factors
 from ldri_tf.intent.inputs import FACTORS, read_assignment
 from ldri_tf.intent.outcomes import study_outcomes
+from ldri_tf.io.frames import read_frame, refuse_row
 
 _MISMATCH_P = 0.001
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ldri_tf.data.frames import read_frame
 from ldri_tf.errors import InputError
 from ldri_tf.intent.inputs import FACTORS, read_assignment
+from ldri_tf.io.frames import read_frame
 
 
 def assign(users: Any, *, earlier: Any = None, factors: Sequence[str] = FACTORS, seed: int = 0) -> pd.DataFrame:

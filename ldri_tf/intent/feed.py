@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ldri_tf.data.frames import ROW, read_frame, refuse_row
 from ldri_tf.errors import InputError
 from ldri_tf.intent.inputs import treated
+from ldri_tf.io.frames import ROW, read_frame, refuse_row
 
 _USERS_AT_ONCE = 2000
 _POOL = 3
@@ -50,7 +50,7 @@ class Feed:
         baseline: bool = False,
         seed: int = 0,
     ) -> None:
-        from ldri_tf.serving.model import Model
+        from ldri_tf.scoring.model import Model
 
         self.size, self.share, self.ranker = size, share, Model(run) if run else None
         zone = self.ranker.config.timezone if self.ranker else "UTC"

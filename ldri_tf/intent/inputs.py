@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ldri_tf.data.frames import read_frame, refuse_row
 from ldri_tf.errors import InputError, examples, quote
+from ldri_tf.io.frames import read_frame, refuse_row
 
 FACTORS = ("onboarding", "feed")
 _CONTROLS = ("0", "false", "no", "off", "control", "baseline", "stable", "old")

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from ldri_tf.data.frames import read_frame, refuse_row
 from ldri_tf.errors import InputError
 from ldri_tf.intent.inputs import read_channels, read_users, topic_key
+from ldri_tf.io.frames import read_frame, refuse_row
 
 EVENTS = ("onboard", "subscribe", "unsubscribe", "listen", "rate")
 

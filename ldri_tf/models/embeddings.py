@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ldri_tf.config import Training
-from ldri_tf.data.schema import ITEM, Field
+from ldri_tf.config.model import Training
+from ldri_tf.features.schema import ITEM, Field
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.noise import Noise

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import Schema
+from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones import create_backbone
 from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms

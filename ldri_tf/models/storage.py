@@ -1,9 +1,9 @@
 """A method's weights in a run folder."""
 
+from ldri_tf.artifacts.run_folder import Trained
 from ldri_tf.config import Config
-from ldri_tf.data import files
-from ldri_tf.data.run_folder import Trained
 from ldri_tf.errors import InputError
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods import create_method
 from ldri_tf.models.methods.base import Method

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ldri_tf.data.schema import DAY_NUMBER, ITEM, LABEL, Schema
+from ldri_tf.features.schema import DAY_NUMBER, ITEM, LABEL, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.embeddings import Features
 

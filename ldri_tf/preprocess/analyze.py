@@ -7,12 +7,14 @@ import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.data import stored, tallies, vocabulary
-from ldri_tf.data.schema import HASH, LABEL, TIME
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
-from ldri_tf.data.tallies import Tally
+from ldri_tf.features import vocabulary
+from ldri_tf.features.schema import HASH, LABEL, TIME
+from ldri_tf.io import stored
+from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.fit import fit_features
 from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.preprocess.statistics import Tally
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
 
@@ -54,10 +56,10 @@ def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
         time = rows[TIME].to_numpy()
         shard: dict[str, Any] = {"split": split, "shard": f"{split}-{part.name}"}
         shard |= {"rows": len(rows), "positives": pc.sum(rows[LABEL]).as_py(), "first": time.min(), "last": time.max()}
-        yield tallies.SHARDS, Tally(pa.Table.from_pylist([shard]), _by_shard)
-        yield from tallies.tally_latest(rows, job.fields)
+        yield statistics.SHARDS, Tally(pa.Table.from_pylist([shard]), _by_shard)
+        yield from statistics.tally_latest(rows, job.fields)
         if split in TRAINING:
-            yield from tallies.tally_training(rows, job.fields)
+            yield from statistics.tally_training(rows, job.fields)
 
 
 class _Tally(ThreadedDoFn):
@@ -88,16 +90,18 @@ class _MergeTallies(beam.CombineFn):
         return merged
 
     def compact(self, waiting: list[Tally]) -> list[Tally]:
-        return [tallies.merge(waiting)] if waiting else []
+        return [statistics.merge(waiting)] if waiting else []
 
     def extract_output(self, waiting: list[Tally]) -> pa.Table:
-        return tallies.merge(waiting).table
+        return statistics.merge(waiting).table
 
 
 def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
     key, table = tally
     uri = (
-        job.result.features.popularity_uri if key == tallies.POPULARITY else job.work_uri(f"{key.encode().hex()}.tally")
+        job.result.features.popularity_uri
+        if key == statistics.POPULARITY
+        else job.work_uri(f"{key.encode().hex()}.tally")
     )
-    stored.save(uri, vocabulary.most_frequent_first(table) if key == tallies.POPULARITY else table)
+    stored.save(uri, vocabulary.most_frequent_first(table) if key == statistics.POPULARITY else table)
     return key, uri

@@ -7,15 +7,16 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from ldri_tf.data import files, soundness, stored
+from ldri_tf.data import validation
 from ldri_tf.data.catalogue import read_catalogue
 from ldri_tf.data.interactions import Cleaned, Cleaner, table_row
-from ldri_tf.data.intervals import HOUR
-from ldri_tf.data.schema import IDS, RELEASED, TIME
 from ldri_tf.data.splits import plan_split
-from ldri_tf.data.tables import Block, Piece
-from ldri_tf.data.text_blocks import BLOCK_BYTES
-from ldri_tf.data.writing import inert, write_table
+from ldri_tf.features.intervals import HOUR
+from ldri_tf.features.schema import IDS, RELEASED, TIME
+from ldri_tf.io import files, stored
+from ldri_tf.io.tables import Block, Piece
+from ldri_tf.io.text_blocks import BLOCK_BYTES
+from ldri_tf.io.writing import inert, write_table
 from ldri_tf.preprocess.job import Job, Part, Survey
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
@@ -130,12 +131,12 @@ def _survey(parts: list[Part], job: Job, table_counts: list[dict[str, int]]) -> 
     for name, log in job.logs.items():
         own = [part for part in parts if part.log == name]
         totals[name] = counts = sum((part.counts for part in own), Counter[str]())
-        soundness.check_rejects(job.config, log.name, counts, [row for part in own for row in part.rejects])
+        validation.check_rejects(job.config, log.name, counts, [row for part in own for row in part.rejects])
         for side, table in job.tables.items():
             if lost := list(dict.fromkeys(id_ for part in own for id_ in part.lost_ids[side])):
                 ids = next(stored.batches(job.table_uri(side), [IDS[side]]))[IDS[side]][:6].to_pylist()
-                soundness.check_join(job.config, side, counts, table.name, lost, ids)
-        soundness.check_release_times(job.config, counts)
+                validation.check_join(job.config, side, counts, table.name, lost, ids)
+        validation.check_release_times(job.config, counts)
     if rejects := [job.part_uri(part, "rejects") for part in parts if part.rejects]:
         write_table(job.result.rejects_uri, (inert(stored.load(uri)) for uri in rejects))
     hours = {hour for part in parts if part.log == "log" for hour in part.local_hours}

@@ -7,11 +7,12 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.data import records, stored
-from ldri_tf.data.encoding import Encoded
 from ldri_tf.data.interactions import table_row
-from ldri_tf.data.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
 from ldri_tf.data.splits import TRAINING
+from ldri_tf.features import records
+from ldri_tf.features.encoding import Encoded
+from ldri_tf.features.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
+from ldri_tf.io import stored
 from ldri_tf.preprocess.analyze import split_rows
 from ldri_tf.preprocess.job import Job, Part, Survey
 from ldri_tf.preprocess.threads import ThreadedDoFn

@@ -7,29 +7,32 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.data import cells, files, soundness, stored, tallies, vocabulary
+from ldri_tf.data import validation
 from ldri_tf.data.catalogue import blank_rows, joined_values
-from ldri_tf.data.encoding import FeatureStore
 from ldri_tf.data.interactions import table_row
-from ldri_tf.data.intervals import Intervals
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.run_folder import SplitFiles
-from ldri_tf.data.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
-from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS
+from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
+from ldri_tf.features import vocabulary
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
+from ldri_tf.io import files, stored
+from ldri_tf.io.lookup import Lookup
+from ldri_tf.io.tokens import split_values
+from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, Survey
 from ldri_tf.preprocess.threads import THREADS
 
 
 def fit_features(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles]:
     """Store the features, given the file of each tally. Returns what each split holds."""
-    splits = _describe_splits(stored.load(uris[tallies.SHARDS]), job, survey)
+    splits = _describe_splits(stored.load(uris[statistics.SHARDS]), job, survey)
     train = splits["train"]
     with ThreadPoolExecutor(THREADS) as pool:
         fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
     intervals = Intervals.create(job.config.interval, job.config.timezone)
     seen = stored.load(uris[INTERVAL])
     interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
-    soundness.check_training_intervals(job.config, interval_rows)
+    validation.check_training_intervals(job.config, interval_rows)
     schema = Schema(
         fields=[field for field, _ in fitted],
         intervals=intervals,
@@ -45,7 +48,7 @@ def fit_features(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, Sp
         if side in job.tables:
             _store_catalogue(side, store, job, lacks_ids=survey.counts[f"{side}_not_in_table"] > 0)
         else:
-            latest = stored.load(uris[tallies.latest_key(side)])
+            latest = stored.load(uris[statistics.latest_key(side)])
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
     return splits
 
@@ -82,7 +85,7 @@ def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, Sp
             shards=sorted(own["shard"]),
         )
     logged = frame[frame["split"] != RANDOM_EXPOSURE]
-    soundness.check_splits(job.config, survey.splitter, splits, logged["first"].min(), logged["last"].max())
+    validation.check_splits(job.config, survey.splitter, splits, logged["first"].min(), logged["last"].max())
     return {name: split for name, split in splits.items() if split.rows}
 
 
@@ -97,7 +100,7 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
     sample = (
         None
         if field.kind == "categorical"
-        else values(stored.load(uris[tallies.sample_key(field)]).sort_by(HASH)["value"])
+        else values(stored.load(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])
     )
     if field.kind == "vectors":
         return field if field.size else vocabulary.fit_vector(field, sample), None
@@ -112,6 +115,6 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
     tokens = vocabulary.fit_vocabulary(counted, settings)
     update = {"size": len(tokens)}
     if field.kind == "multi_valued":
-        lengths = pc.list_value_length(cells.split_values(sample, field.separators)).to_numpy()
+        lengths = pc.list_value_length(split_values(sample, field.separators)).to_numpy()
         update["usual_length"] = max(1, int(np.quantile(lengths, 0.99, method="higher")))
     return field.model_copy(update=update), tokens

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
-from ldri_tf.data.run_folder import Prepared
-from ldri_tf.data.schema import Field
 from ldri_tf.data.splits import Splitter
-from ldri_tf.data.tables import Table
+from ldri_tf.features.schema import Field
+from ldri_tf.io.tables import Table
 
 
 @dataclass

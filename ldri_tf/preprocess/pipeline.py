@@ -5,9 +5,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from ldri_tf.data import files
-from ldri_tf.data.run_folder import SplitFiles
-from ldri_tf.data.splits import NEW
+from ldri_tf.data.splits import NEW, SplitFiles
+from ldri_tf.io import files
 from ldri_tf.preprocess.analyze import Analyze
 from ldri_tf.preprocess.clean import CleanLogs
 from ldri_tf.preprocess.encode import WriteRecords

@@ -20,8 +20,8 @@ from apache_beam.options.pipeline_options import (
 )
 from apache_beam.utils import interactive_utils
 
-from ldri_tf.data import files
 from ldri_tf.errors import InputError, LdriError, quote, suggest
+from ldri_tf.io import files
 from ldri_tf.preprocess.worker_package import build_worker_wheel
 
 # Beam's default runner would first try to download Prism, with no time limit.

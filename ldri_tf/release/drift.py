@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.data import files, stored
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.intervals import DAY
-from ldri_tf.data.run_folder import RunFolder, Trained
-from ldri_tf.data.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
+from ldri_tf.artifacts import versions
+from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.intervals import DAY
+from ldri_tf.features.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
+from ldri_tf.io import files, stored
 from ldri_tf.release.shelf import Shelf
-from ldri_tf.serving import versions
 
 _ROWS, _COMMON_VALUES = 200_000, 50
 

@@ -8,18 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.config import Gate
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.run_folder import RunFolder, Trained
-from ldri_tf.data.schema import ITEM, LABEL, RELEASED, TIME, USER
+from ldri_tf.artifacts import versions
+from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.config.release import Gate
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.metrics import average, per_group
 from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import ITEM, LABEL, RELEASED, TIME, USER
 from ldri_tf.release.drift import drift, features_of
 from ldri_tf.release.gate_rows import probe, unseen_rows
 from ldri_tf.release.shelf import Version
 from ldri_tf.report.tables import with_interval
-from ldri_tf.serving import versions
 
 _FEWEST_USERS = 20
 

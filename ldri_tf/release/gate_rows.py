@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
-from ldri_tf.data import files, stored
+from ldri_tf.data.joining import Joiner, raw_table
 from ldri_tf.data.labels import labels
-from ldri_tf.data.lookup import hash_text
-from ldri_tf.data.requests import Joiner, raw_table
-from ldri_tf.data.run_folder import Prepared, RunFolder, Trained
-from ldri_tf.data.schema import LABEL, TIME, USER
-from ldri_tf.data.tables import Table
+from ldri_tf.features.schema import LABEL, TIME, USER
+from ldri_tf.io import files, stored
+from ldri_tf.io.lookup import hash_text
+from ldri_tf.io.tables import Table
 
 MAX_ROWS = 500_000
 

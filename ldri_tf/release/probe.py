@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.data import stored
-from ldri_tf.serving.session import Servable
+from ldri_tf.io import stored
+from ldri_tf.serving.local.session import Servable
 from ldri_tf.serving.tensors import DEFAULT, to_arrays
 
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 8192, 1 << 20

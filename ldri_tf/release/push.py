@@ -6,14 +6,16 @@ from typing import Any
 
 import yaml
 
-from ldri_tf.config import Config, Gate, Section
+from ldri_tf.artifacts import versions
+from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.config import Config
+from ldri_tf.config.base import Section
+from ldri_tf.config.release import Gate
 from ldri_tf.config_file import Overrides, apply_overrides, validate
-from ldri_tf.data import files
-from ldri_tf.data.run_folder import RunFolder, Trained
 from ldri_tf.errors import InputError, Refused
+from ldri_tf.io import files
 from ldri_tf.release.gate import Check, judge
 from ldri_tf.release.shelf import Shelf, retire, write_model_config
-from ldri_tf.serving import versions
 
 Folder = str | os.PathLike[str]
 

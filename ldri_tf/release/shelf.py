@@ -8,9 +8,9 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from ldri_tf.data import files
-from ldri_tf.data.run_folder import FORMAT, read_versioned
-from ldri_tf.serving import model_config, versions
+from ldri_tf.artifacts import model_config, versions
+from ldri_tf.artifacts.run_folder import FORMAT, read_versioned
+from ldri_tf.io import files
 
 _NOTE = f"{versions.EXTRA}/release.json"
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ldri_tf.artifacts.run_folder import RunFolder, Scored
 from ldri_tf.config import Config
-from ldri_tf.data import files, stored
-from ldri_tf.data.run_folder import RunFolder, Scored
+from ldri_tf.io import files, stored
 from ldri_tf.report import tables
 from ldri_tf.report.tables import Rows
 

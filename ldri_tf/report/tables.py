@@ -54,7 +54,7 @@ def verdict(metrics: Mapping[str, Any]) -> str:
 
 
 def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str, ...] = HELD_OUT) -> Rows:
-    from ldri_tf.data.schema import SCORES
+    from ldri_tf.features.schema import SCORES
 
     rows = [
         [f"{split}: {score}", *(cell(metrics[split][score].get(name)) for name in names)]

@@ -1,1 +1,1 @@
-"""Scoring, the SavedModel, its client and the local server."""
+"""TF Serving's protocol, and its client."""

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.config import Reading
-from ldri_tf.data import cells
-from ldri_tf.data.schema import ITEM, OUTPUTS, TIME, USER
-from ldri_tf.data.tables import Block, Table
-from ldri_tf.data.times import times
+from ldri_tf.artifacts.model_config import MODEL_NAME
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError, examples, quote
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, MODEL_NAME, RANK, Arrays, Spec, specs_of, to_arrays
+from ldri_tf.features.schema import ITEM, OUTPUTS, TIME, USER
+from ldri_tf.io import cells
+from ldri_tf.io.tables import Block, Table
+from ldri_tf.io.times import times
+from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, specs_of, to_arrays
 from ldri_tf.serving.transports import Grpc, Rest, ServingError
 
 T = TypeVar("T")

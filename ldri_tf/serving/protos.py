@@ -12,8 +12,9 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
+from ldri_tf.artifacts.model_config import MODEL_NAME
 from ldri_tf.legacy_keras import tf
-from ldri_tf.serving.tensors import MODEL_NAME, Arrays
+from ldri_tf.serving.tensors import Arrays
 
 PredictionStub = prediction_service_pb2_grpc.PredictionServiceStub
 ModelStub = model_service_pb2_grpc.ModelServiceStub

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.data.schema import Field
-from ldri_tf.data.stored import whole
-from ldri_tf.data.vocabulary import vector_matrix
+from ldri_tf.features.schema import Field
+from ldri_tf.features.vocabulary import vector_matrix
+from ldri_tf.io.stored import whole
 
-MODEL_NAME = "ldri"
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
 _DTYPES = {"DT_STRING": "string", "DT_INT64": "int64", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.schema import INTERVAL, ITEM, LABEL, Field
 from ldri_tf.evaluation.curves import ALL
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, Field
 from ldri_tf.training.inputs import Records
 from ldri_tf.training.scoring import Scorer
 

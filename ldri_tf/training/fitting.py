@@ -6,8 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ldri_tf import progress
-from ldri_tf.config import Config, Training
-from ldri_tf.data.run_folder import Prepared, Trained
+from ldri_tf.artifacts.run_folder import Prepared, Trained
+from ldri_tf.config import Config
+from ldri_tf.config.model import Training
 from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from ldri_tf.data import files
-from ldri_tf.data.records import ROWS_PER_RECORD, lengths_key
-from ldri_tf.data.run_folder import Prepared
-from ldri_tf.data.schema import Schema
+from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
+from ldri_tf.features.records import ROWS_PER_RECORD, lengths_key
+from ldri_tf.features.schema import Schema
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import as_written, prefetched, tf
 from ldri_tf.models.methods import batch_spec
 

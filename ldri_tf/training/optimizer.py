@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ldri_tf.config import Training
-from ldri_tf.data.encoding import FeatureStore
+from ldri_tf.config.model import Training
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.embeddings import Features, FieldEmbeddings, Read, recording_reads
 from ldri_tf.models.methods.base import Method

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ldri_tf.data import files
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 

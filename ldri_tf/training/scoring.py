@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.data import stored
-from ldri_tf.data.run_folder import Prepared
-from ldri_tf.data.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, TIME, USER, Schema
+from ldri_tf.artifacts.run_folder import Prepared
+from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, TIME, USER, Schema
+from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods import batch_spec
 from ldri_tf.models.methods.base import Method, Scores

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ldri_tf.config import Training
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.run_folder import Prepared, Trained
+from ldri_tf.artifacts.run_folder import Prepared, Trained
+from ldri_tf.config.model import Training
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.io.lookup import Lookup
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.storage import load_method, restore_checkpoint

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ldri_tf.data import lookup
-from ldri_tf.data.lookup import Lookup, hash_text
+from ldri_tf.io import lookup
+from ldri_tf.io.lookup import Lookup, hash_text
 
 TEXTS = st.lists(st.text("ab\0é", max_size=20))
 

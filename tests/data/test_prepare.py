@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ldri_tf.data import stored, text_blocks
-from ldri_tf.data.schema import INTERVAL, LABEL
 from ldri_tf.errors import InputError
+from ldri_tf.features.schema import INTERVAL, LABEL
+from ldri_tf.io import stored, text_blocks
 from ldri_tf.training.inputs import open_records
 from tests.support import contents, held_out_rows, prepare, saved
 
@@ -186,7 +186,7 @@ def test_a_full_disk_leaves_the_earlier_result(news_config, tmp_path, ldri, monk
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr("ldri_tf.data.records.write_records", full)
+    monkeypatch.setattr("ldri_tf.features.records.write_records", full)
     outcome = ldri("prepare", news_config, "-o", tmp_path, "--set", "vocabulary.min_count=1", status=1)
     assert "Free some disk space" in outcome.err
     assert contents(earlier) == before

@@ -10,7 +10,7 @@ import pytest
 
 import ldri_tf
 from ldri_tf.config_file import load_config
-from ldri_tf.data import kuairand
+from ldri_tf.datasets import kuairand
 from ldri_tf.errors import InputError
 
 

@@ -13,11 +13,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ldri_tf.config import Reading
-from ldri_tf.data import cells, text_blocks
-from ldri_tf.data.frames import ROW, read_frame
-from ldri_tf.data.tables import Table
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
+from ldri_tf.io import cells, text_blocks
+from ldri_tf.io.frames import ROW, read_frame
+from ldri_tf.io.tables import Table
 
 CLEAN = pd.DataFrame(
     {

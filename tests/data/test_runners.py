@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import ldri_tf
-from ldri_tf.data import files
 from ldri_tf.errors import InputError
+from ldri_tf.io import files
 from ldri_tf.preprocess import runners
 from ldri_tf.preprocess.worker_package import build_worker_wheel
 from tests.support import contents, prepare, saved

@@ -7,13 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ldri_tf.config import Interval, Reading
-from ldri_tf.data.intervals import Intervals
-from ldri_tf.data.tables import Table
-from ldri_tf.data.times import times
+from ldri_tf.config.data import Interval
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
+from ldri_tf.export.raw_inputs import TensorOps
+from ldri_tf.features.intervals import Intervals
+from ldri_tf.io.tables import Table
+from ldri_tf.io.times import times
 from ldri_tf.legacy_keras import tf
-from ldri_tf.serving.raw_inputs import TensorOps
 
 MIDNIGHT = 1650816000  # 2022-04-25 in Shanghai.
 

@@ -6,11 +6,11 @@ from scipy.stats import rankdata
 import ldri_tf
 from benchmarks import estimators as simulations
 from ldri_tf.comparison.study import run_study
-from ldri_tf.config import Interval
-from ldri_tf.data.intervals import DAY, Intervals
-from ldri_tf.data.ratings import read_ratings
+from ldri_tf.config.data import Interval
+from ldri_tf.datasets.ratings import read_ratings
 from ldri_tf.evaluation import positives, propensities
 from ldri_tf.evaluation.estimators import Estimator
+from ldri_tf.features.intervals import DAY, Intervals
 from tests.support import heavy_libraries_after, train
 
 ONE_USER = pd.DataFrame({"user": "u", "item": list("abcd"), "label": [1, 0, 1, 0], "score": [4, 3, 2, 1]})

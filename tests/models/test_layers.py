@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, softmax
 
 from ldri_tf.config import Config
-from ldri_tf.data.intervals import Intervals
-from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
+from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models import recency, survival
 from ldri_tf.models.backbones import AFM, DCN, NFM, DeepFM

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config_file import load_config
-from ldri_tf.data import files
-from ldri_tf.data.encoding import to_batch
-from ldri_tf.data.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.errors import InputError
+from ldri_tf.features.encoding import to_batch
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import embeddings
 from ldri_tf.models.methods import create_method

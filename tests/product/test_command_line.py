@@ -39,7 +39,7 @@ def test_a_killed_run_leaves_the_earlier_model_and_a_rerun_finishes(news_config,
 
 
 def test_the_real_slice(real_data, tmp_path, ldri):
-    from ldri_tf.serving.session import Servable
+    from ldri_tf.serving.local.session import Servable
 
     found = ldri("run", real_data / "kuairand-pure/ldri.yaml", "-o", tmp_path, "--json").json
     assert [split["rows"] for split in found["data"]["splits"].values()] == [135_128, 36_543, 56_658]

@@ -98,7 +98,7 @@ def test_every_page_with_commands_is_run():
 
 
 def test_a_run_folder_of_format_1_still_opens(tmp_path):
-    from ldri_tf.serving.session import Servable
+    from ldri_tf.serving.local.session import Servable
 
     run = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "run")
     expected, model = pd.read_csv(run / "expected.csv", dtype={"reader": str}), ldri_tf.load(run)

@@ -8,13 +8,13 @@ import pytest
 
 import ldri_tf
 from benchmarks.week import run_week
-from ldri_tf.config import Gate
-from ldri_tf.data import files
+from ldri_tf.artifacts import model_config, versions
+from ldri_tf.config.release import Gate
 from ldri_tf.errors import InputError, Refused
+from ldri_tf.io import files
 from ldri_tf.release import gate, shelf
 from ldri_tf.release.push import list_versions
 from ldri_tf.release.shelf import Shelf
-from ldri_tf.serving import model_config, versions
 from tests import support
 
 

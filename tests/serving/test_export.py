@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import ldri_tf
-from ldri_tf.data import files
+from ldri_tf.artifacts import versions
+from ldri_tf.export import catalogues
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import saved_model_pb2
-from ldri_tf.serving import catalogues, versions
-from ldri_tf.serving.session import Refusal, Servable
+from ldri_tf.serving.local.session import Refusal, Servable
 from ldri_tf.serving.tensors import DEFAULT, RANK, to_arrays
 from tests import support
 from tests.support import OUTPUTS, python, raw_rows, through_session, train

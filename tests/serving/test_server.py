@@ -20,7 +20,7 @@ from ldri_tf.serving.transports import ServingError
 
 @pytest.fixture
 def served(news_run, tmp_path, monkeypatch):
-    monkeypatch.setattr("ldri_tf.serving.server._POLL_SECONDS", 3600)  # The tests refresh by themselves.
+    monkeypatch.setattr("ldri_tf.serving.local.server._POLL_SECONDS", 3600)  # The tests refresh by themselves.
     shutil.copytree(news_run.run.exports, tmp_path / "base")
     with ldri_tf.Server(str(tmp_path / "base"), 0, 0) as server:
         yield server

@@ -5,7 +5,7 @@ The first-order term that all of them share is added by `models.matching`.
 
 import pkgutil
 
-from ldri_tf.config import Model
+from ldri_tf.config.model import Model
 from ldri_tf.errors import InputError, quote
 from ldri_tf.legacy_keras import keras
 from ldri_tf.models.backbones.afm import AFM

@@ -1,7 +1,7 @@
 """The methods, by the names that a config gives them."""
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.methods.dcr_moe import DcrMoe

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.schema import LABEL, Schema
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import LABEL, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.embeddings import Features

@@ -1,7 +1,7 @@
 """DCR-MoE (He et al., 2023), with the release interval as the confounder."""
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import INTERVAL, Schema
+from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features

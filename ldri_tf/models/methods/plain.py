@@ -1,7 +1,7 @@
 """The backbone alone."""
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import Schema
+from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features

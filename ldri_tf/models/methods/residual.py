@@ -3,7 +3,7 @@
 import numpy as np
 
 from ldri_tf.config import Config
-from ldri_tf.data.schema import INTERVAL, Schema
+from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features

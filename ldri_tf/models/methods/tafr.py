@@ -4,11 +4,11 @@ import numpy as np
 
 from ldri_tf import progress
 from ldri_tf.config import Config
-from ldri_tf.data import stored
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.lookup import Lookup
-from ldri_tf.data.schema import INTERVAL, ITEM, LABEL, RELEASED, Schema
 from ldri_tf.errors import CannotFit
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, RELEASED, Schema
+from ldri_tf.io import stored
+from ldri_tf.io.lookup import Lookup
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import survival
 from ldri_tf.models.backbones.additive import Terms

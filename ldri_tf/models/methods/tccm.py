@@ -1,8 +1,8 @@
 """TCCM (Chen et al., 2023), a news model, adapted to tabular features."""
 
 from ldri_tf.config import Config
-from ldri_tf.data.encoding import FeatureStore
-from ldri_tf.data.schema import DAY_NUMBER, INTERVAL, Schema
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features, FieldEmbeddings

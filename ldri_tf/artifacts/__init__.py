@@ -1,0 +1,1 @@
+"""The layout of run folders and of numbered versions."""

@@ -1,0 +1,35 @@
+"""The typed config. Each field's docstring is its entry in docs/config.md."""
+
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from ldri_tf.config.data import DataConfig
+from ldri_tf.config.model import Model, Training
+from ldri_tf.config.release import Evaluation, Export, Gate
+
+
+class Config(DataConfig):
+    model: Model = Model()
+    training: Training = Training()
+    evaluation: Evaluation = Evaluation()
+    export: Export = Export()
+    gate: Gate = Gate()
+
+    def settings(self, *sections: str) -> dict[str, Any]:
+        """The named sections, or all, as plain values that validate to the same config."""
+        plain = self.model_dump(mode="json", include=set(sections) or None, exclude_none=True)
+        if "training" in plain:
+            plain["training"]["patience"] = self.training.patience
+        return plain
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_empty_sections(cls, value: Any) -> Any:
+        return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+
+    @model_validator(mode="after")
+    def _topic_is_a_feature(self) -> Self:
+        if self.evaluation.topic not in (None, *self.items.categorical, *self.items.multi_valued):
+            raise ValueError("`evaluation.topic` must be one of the items' categorical or multi-valued columns")
+        return self

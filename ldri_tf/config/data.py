@@ -1,0 +1,213 @@
+"""The sections that say what the data is. They decide what `prepare` writes."""
+
+import zoneinfo
+from datetime import datetime
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
+
+from ldri_tf.config.base import Fraction, Section, as_list
+from ldri_tf.config.reading import Reading, Sources
+
+FEATURE_KINDS = ("categorical", "numeric", "multi_valued", "vectors")
+
+
+def _moment(value: Any) -> datetime:
+    try:
+        return datetime.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("write a date or a time like 2022-05-03 or 2022-05-03T18:00") from None
+
+
+Columns = Annotated[list[str], BeforeValidator(lambda value: [] if value is None else as_list(value))]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+
+
+class Features(Reading):
+    categorical: Columns = []
+    """Columns with one value from a set."""
+    numeric: Columns = []
+    """Columns of numbers. They are cut into quantile bins."""
+    multi_valued: Columns = []
+    """Columns with a list of values, such as tags."""
+    vectors: Columns = []
+    """Columns with a fixed-length list of numbers, such as an embedding."""
+
+    @property
+    def feature_columns(self) -> list[str]:
+        return [column for kind in FEATURE_KINDS for column in getattr(self, kind)]
+
+    @model_validator(mode="after")
+    def _each_column_once(self) -> Self:
+        for column in self.feature_columns:
+            if self.feature_columns.count(column) > 1:
+                raise ValueError(f"{column!r} is listed as a feature twice; keep one")
+        return self
+
+
+class Label(Section):
+    column: str | None = None
+    """A 0/1 column or, with `at_least`, a numeric one. `label: NAME` is short for this."""
+    any_of: Columns = []
+    """0/1 columns, of which any makes a positive."""
+    per: str | None = None
+    """A column that divides `column`."""
+    at_least: float | None = None
+    """The smallest value that makes a positive."""
+
+    @property
+    def columns(self) -> list[str]:
+        return self.any_of or [name for name in (self.column, self.per) if name]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        thresholded = self.at_least is not None
+        if bool(self.column) == bool(self.any_of) or (self.any_of and thresholded) or (self.per and not thresholded):
+            raise ValueError(
+                "write a 0/1 column's name, {any_of: [a, b]}, {column: rating, at_least: 4} "
+                "or {column: play_ms, per: duration_ms, at_least: 0.8}"
+            )
+        return self
+
+
+class Interactions(Features):
+    path: Sources
+    """The log: one row for each item shown to a user."""
+    user: str
+    """The column of user ids."""
+    item: str
+    """The column of item ids."""
+    time: str
+    """The column that says when the item was shown."""
+    label: Label
+    """What counts as positive feedback."""
+    propensity: str | None = None
+    """A column with the probability that the row was shown, for SNIPS. By default it is estimated."""
+    random_exposure: Sources | None = None
+    """A log of items shown at random, with the same columns: an unbiased test set."""
+    max_rejected: Fraction = 0.05
+    """The share of unusable rows above which the run stops."""
+
+
+class Entities(Features):
+    path: Sources | None = None
+    """The table. Without it, the columns are read from the log."""
+    id: str | None = None
+    """The table's id column. By default it has the log's name for it."""
+    min_joined: Fraction = 0.5
+    """The share of log rows that must find their id in the table."""
+
+
+class Items(Entities):
+    released: str
+    """The column that says when the item was published."""
+
+
+class Split(Section):
+    validation_from: Moment | None = None
+    """Rows from this moment on are not trained on. Without `test_from` there are no test rows."""
+    test_from: Moment | None = None
+    """Rows from this moment on are test rows."""
+    validation_days: NonNegativeInt | None = None
+    """Validate on this many days before the test days. By default, a tenth of the log's days."""
+    test_days: NonNegativeInt | None = None
+    """Test on this many last days. By default, a fifth of the log's days."""
+    random: tuple[PositiveFloat, NonNegativeFloat, NonNegativeFloat] | None = None
+    """Split at random instead, in these proportions of training, validation and test."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_means_none(cls, value: Any) -> Any:
+        """Read a written `test_from: null` as "no test days", where leaving it out means the default."""
+        if not isinstance(value, dict) or value.get("random"):
+            return value
+        empty = [s for s in ("validation", "test") if value.get(f"{s}_from", "unset") is None]
+        return {f"{split}_days": 0 for split in empty} | value
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        validation = self.validation_from, self.validation_days
+        test = self.test_from, self.test_days
+        if self.random and any(value is not None for value in validation + test):
+            raise ValueError("give `random` or dates, not both")
+        if None not in validation or None not in test:
+            raise ValueError("give each split a `_from` date or a number of `_days`, not both")
+        return self
+
+
+class Interval(Section):
+    unit: Literal["hour", "day", "week"] = "day"
+    """The unit of an item's age. Days and weeks count calendar dates in `timezone`."""
+    count: Annotated[int, Field(ge=2, le=1000)] = 30
+    """The number of intervals, |A|. The last is open."""
+    edges: Annotated[list[NonNegativeInt], Field(min_length=1, max_length=1000)] | None = None
+    """The ages, in `unit`, at which a new interval starts. Replaces `count`."""
+
+    @field_validator("edges")
+    @classmethod
+    def _rising(cls, edges: list[int] | None) -> list[int] | None:
+        if edges and (edges[-1] == 0 or any(a >= b for a, b in pairwise(edges))):
+            raise ValueError("list rising ages, such as [1, 3, 7, 30]")
+        return edges
+
+
+class Vocabulary(Section):
+    min_count: PositiveInt = 2
+    """Values in fewer training rows than this share the unknown row."""
+    max_size: PositiveInt = 5_000_000
+    """The most values kept for one field, most frequent first."""
+    numeric_bins: Annotated[int, Field(ge=2, le=1000)] = 32
+    """The most bins for one numeric feature."""
+
+
+class DataConfig(Section):
+    interactions: Interactions
+    items: Items
+    users: Entities = Entities()
+    split: Split = Split()
+    timezone: str = "UTC"
+    """The IANA zone for times written without one, and for day boundaries."""
+    interval: Interval = Interval()
+    vocabulary: Vocabulary = Vocabulary()
+
+    def side(self, name: str) -> Entities:
+        """The section for "user" or "item"."""
+        return self.users if name == "user" else self.items
+
+    def id_column(self, side: str) -> str:
+        """The id column of the user or item table."""
+        return self.side(side).id or getattr(self.interactions, side)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            zoneinfo.ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("use an IANA name, such as UTC or Europe/Berlin") from None
+        return name
+
+    @model_validator(mode="after")
+    def _label_is_no_feature(self) -> Self:
+        log = self.interactions
+        sections: list[Features] = [log, *(side for side in (self.users, self.items) if side.path is None)]
+        features = {column for section in sections for column in section.feature_columns}
+        for column in log.label.any_of or log.label.columns[:1]:
+            if column in features:
+                raise ValueError(f"{column!r} makes the label, so it cannot be a feature; remove it from the list")
+        return self

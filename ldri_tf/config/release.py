@@ -1,0 +1,46 @@
+"""The sections that say how a model is evaluated, exported and gated."""
+
+from typing import Annotated, Literal
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+)
+
+from ldri_tf.config.base import Fraction, Section, as_list
+from ldri_tf.config.reading import Sources
+
+
+class Evaluation(Section):
+    k: Annotated[list[PositiveInt], BeforeValidator(as_list), Field(min_length=1)] = [5, 10]
+    """The list lengths for top-K metrics."""
+    topic: str | None = None
+    """The item feature by which the report groups ageing curves. By default, the one whose curves differ most."""
+    propensity: Literal["interval", "popularity", "both"] = "interval"
+    """What SNIPS estimates propensities from, unless the log has them."""
+    gamma: Annotated[float, Field(ge=-1, le=10)] | None = None
+    """The exponent of the popularity model. By default it is fitted."""
+    clip: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """SNIPS weights above this quantile are lowered to it."""
+    catalogue_users: NonNegativeInt = 0
+    """Also rank the whole catalogue for this many held-out users."""
+
+
+class Export(Section):
+    live_items: Sources | None = None
+    """A table of the items that `rank` should know, with the item id column. By default, every item."""
+    max_age_days: PositiveInt | None = None
+    """Leave items out of `rank` that were older than this on the log's last day."""
+
+
+class Gate(Section):
+    tolerance: Fraction = 0.005
+    """How far the candidate's GAUC may be below the live model's."""
+    slice_tolerance: Fraction = 0.03
+    """The same, for each slice of the rows."""
+    max_label_drift: Annotated[float, Field(gt=1)] = 2.0
+    """The largest factor by which the odds of a positive may differ from the live model's training rows."""
+    max_collapse: Fraction = 0.5
+    """The share of its AUC above chance that the live model may lose on the new rows."""

@@ -1,0 +1,96 @@
+"""Rows to score: from a block of ids, times and context to every raw value that a model reads."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ldri_tf.config import Config
+from ldri_tf.config.reading import Reading
+from ldri_tf.data.catalogue import read_features, with_blank_row
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
+from ldri_tf.io import stored
+from ldri_tf.io.lookup import Lookup
+from ldri_tf.io.tables import Block, Table
+from ldri_tf.io.times import times
+
+
+class Column(NamedTuple):
+    """A column as values[rows], so that a feature is encoded once for each id and not once for each row."""
+
+    values: pa.Array
+    rows: np.ndarray | None = None
+
+    def expand(self, values: pa.Array | None = None) -> pa.Array:
+        values = self.values if values is None else values
+        return values if self.rows is None else values.take(self.rows)
+
+
+class Joiner:
+    """Completes rows from a model's catalogues.
+
+    A row's own feature columns are used where the catalogue lacks its id. Where training read a feature
+    from the log itself, they are always used.
+    """
+
+    def __init__(self, config: Config, store: FeatureStore) -> None:
+        self.config, self.store, log = config, store, config.interactions
+        # The log's delimiter and encoding say nothing about another file, but its conventions for cells do.
+        self.reading = Reading(time_format=log.time_format, decimal=log.decimal, separators=log.separators)
+
+    def open(self, sources: list[object], reading: Reading | None = None) -> Table:
+        log = self.config.interactions
+        return Table(sources, reading or self.reading, [log.user, log.item, log.time, *log.feature_columns], None)
+
+    @property
+    def optional_columns(self) -> list[str]:
+        return [self.config.items.released, *self.config.users.feature_columns, *self.config.items.feature_columns]
+
+    @functools.cached_property
+    def _catalogues(self) -> dict[str, tuple[pa.Table, Lookup]]:
+        tables = {side: stored.load(self.store.catalogue_uri(side)) for side in ENTITIES}
+        return {
+            side: (with_blank_row(table).combine_chunks(), Lookup(table[IDS[side]])) for side, table in tables.items()
+        }
+
+    def read(self, block: Block) -> dict[str, Column]:
+        """Every field's raw values, with `time` and `released`."""
+        block.refuse_malformed()
+        schema = self.store.schema
+        own, faults = read_features(block, [f for f in schema.fields if f.side == "context" or f.name in IDS.values()])
+        time, fault = times(block, self.config.interactions.time, self.config.timezone)
+        block.refuse(fault, *faults)
+        return self.complete(own | {TIME: pa.array(time)}, block)
+
+    def complete(self, own: dict[str, pa.Array], block: Block | None = None) -> dict[str, Column]:
+        """`own`, with the values that it lacks taken from the catalogues, or from the block."""
+        columns = {name: Column(values) for name, values in own.items()}
+        for side, (catalogue, lookup) in self._catalogues.items():
+            ids = pc.dictionary_encode(own[IDS[side]])
+            rows, found = ids.indices.to_numpy(), lookup.find(ids.dictionary)
+            known = catalogue.take(found % len(catalogue))
+            joined = {name: Column(stored.whole(known[name]), rows) for name in known.column_names if name not in own}
+            columns |= joined | {IDS[side]: Column(ids.dictionary, rows)}
+            unlisted = (found < 0)[rows] | (self.config.side(side).path is None)
+            if block is not None and unlisted.any():
+                for name, values in self._given(block, side).items():
+                    choice = np.arange(len(rows)) + np.where(unlisted, 0, len(rows))
+                    both = pa.concat_arrays([values, joined[name].expand().cast(values.type)])
+                    columns[name] = Column(both.take(choice))
+        return columns
+
+    def _given(self, block: Block, side: str) -> dict[str, pa.Array]:
+        fields = [field for field in self.store.schema.of_side(side)[1:] if field.column in block]
+        values, faults = read_features(block, fields)
+        if side == "item" and self.config.items.released in block:
+            released, fault = times(block, self.config.items.released, self.config.timezone)
+            values[RELEASED], faults = pa.array(released), [*faults, fault]
+        block.refuse(*faults)
+        return values
+
+
+def raw_table(columns: dict[str, Column]) -> pa.Table:
+    return pa.table({name: column.expand() for name, column in columns.items()})

@@ -1,0 +1,1 @@
+"""Presets, public data sets and the simulator."""

@@ -1,0 +1,1 @@
+"""From bytes to typed columns. Knows nothing of recommenders."""

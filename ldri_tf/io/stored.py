@@ -1,0 +1,64 @@
+"""Arrow tables that we store ourselves, as Parquet."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ldri_tf.io import files
+from ldri_tf.io.formats import BLOCK_ROWS, naming_damage
+
+_QUICK = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
+
+
+def save(uri: str, table: pa.Table) -> None:
+    save_parts(uri, [table])
+
+
+def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
+    with files.open_file(uri, "wb") as stream, ExitStack() as stack:
+        writer = None
+        for part in parts:
+            writer = writer or stack.enter_context(pq.ParquetWriter(stream, part.schema, **_QUICK))
+            writer.write_table(part, BLOCK_ROWS)
+
+
+def stash(uri: str, table: pa.Table) -> None:
+    """`save` for a file that lives only during one job: Arrow's own format needs no encoding."""
+    with files.open_file(uri, "wb") as stream:
+        stream.write(to_bytes(table))
+
+
+def unstash(uri: str) -> pa.Table:
+    return pa.ipc.open_stream(files.read_bytes(uri)).read_all()
+
+
+def to_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def load(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
+    with naming_damage(uri), files.open_file(uri) as stream:
+        return pq.ParquetFile(stream).read(columns, use_threads=False)
+
+
+def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    with naming_damage(uri), files.open_file(uri) as stream:
+        for batch in pq.ParquetFile(stream).iter_batches(BLOCK_ROWS, columns=columns, use_threads=False):
+            yield pa.Table.from_batches([batch])
+
+
+def plain(column: pa.ChunkedArray) -> pa.Array:
+    """A column as one array without a dictionary."""
+    return pa.concat_arrays([c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in column.chunks])
+
+
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as one array."""
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column

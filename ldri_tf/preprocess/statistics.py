@@ -1,0 +1,77 @@
+"""Summaries of blocks of rows that merge, in any order, into the summary of all of them."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ldri_tf.data.catalogue import keep_last
+from ldri_tf.data.interactions import table_row
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, Field
+from ldri_tf.features.vocabulary import total_by
+from ldri_tf.io.stored import whole
+
+POPULARITY, SHARDS = "@popularity", "@shards"
+_SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
+
+
+class Tally(NamedTuple):
+    """A table, and the function that reduces several such tables, concatenated, to one."""
+
+    table: pa.Table
+    reduce: Callable[[pa.Table], pa.Table]
+
+
+def merge(tallies: list[Tally]) -> Tally:
+    reduce = tallies[0].reduce
+    return tallies[0] if len(tallies) == 1 else Tally(reduce(pa.concat_tables(t.table for t in tallies)), reduce)
+
+
+def sample_key(field: Field) -> str:
+    return f"@sample/{field.name}"
+
+
+def latest_key(side: str) -> str:
+    return f"@latest/{side}"
+
+
+def tally_training(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+    """What the schema and vocabularies are fitted to. A joined field is counted by its table's rows."""
+    sources = {field.name: table_row(field.side) if field.joined else field.name for field in fields}
+    counted = [sources[field.name] for field in fields if field.kind in ("categorical", "multi_valued")]
+    for column in dict.fromkeys([*counted, INTERVAL]):
+        yield column, Tally(total_by(rows[column]), _add_counts)
+    yield POPULARITY, Tally(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
+    for field in fields:
+        if field.kind in _SAMPLE_ROWS:
+            reduce = functools.partial(_lowest_hashes, _SAMPLE_ROWS[field.kind])
+            yield (
+                sample_key(field),
+                Tally(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
+            )
+
+
+def tally_latest(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+    """For a side without a table, each id's latest values in the log."""
+    for side in ENTITIES:
+        names = [field.name for field in fields if field.side == side] + [RELEASED] * (side == "item")
+        if table_row(side) not in rows.column_names:
+            table = rows.select([*names, TIME, HASH]).set_column(0, IDS[side], rows[IDS[side]].cast(pa.string()))
+            yield latest_key(side), Tally(_latest(table), _latest)
+
+
+def _add_counts(table: pa.Table) -> pa.Table:
+    return total_by(table["token"], table["count"].to_numpy())
+
+
+def _lowest_hashes(size: int, table: pa.Table) -> pa.Table:
+    """A uniform sample that depends on which rows there are, and not on their order or their blocks."""
+    hashes = table[HASH].to_numpy()
+    return table if len(table) <= size else table.filter(hashes <= np.partition(hashes, size - 1)[size - 1])
+
+
+def _latest(table: pa.Table) -> pa.Table:
+    order = np.lexsort([whole(table[HASH]).to_numpy(), whole(table[TIME]).to_numpy()])
+    return keep_last(table.take(order), table.column_names[0])

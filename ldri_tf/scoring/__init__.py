@@ -1,0 +1,1 @@
+"""Offline scores, and the public `Model`."""

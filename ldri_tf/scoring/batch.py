@@ -1,0 +1,63 @@
+"""Batch scoring on any Beam runner, through RunInference."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.ml.inference.base import ModelHandler, RunInference
+
+from ldri_tf.config.reading import is_frame
+from ldri_tf.errors import InputError
+from ldri_tf.io import files, stored
+from ldri_tf.io.tables import Block, Table
+from ldri_tf.io.writing import write_table
+from ldri_tf.preprocess.runners import running
+from ldri_tf.scoring.model import Model, column_names, empty_result
+
+_MODEL_NEEDS = ("tensorflow", "tf-keras", "tensorflow-recommenders")
+
+
+class _Handler(ModelHandler):
+    """An example is a named block of rows, so each batch is one example."""
+
+    def __init__(self, folder: str, columns: list[str]) -> None:
+        super().__init__()
+        self.folder, self.columns = folder, columns
+
+    def load_model(self) -> Model:
+        return Model(self.folder)
+
+    def run_inference(
+        self, batch: Sequence[tuple[str, Block]], model: Model, inference_args: Any = None
+    ) -> Iterable[Any]:
+        return [(name, model.with_scores(block, self.columns)) for name, block in batch]
+
+    def batch_elements_kwargs(self) -> dict[str, int]:
+        return {"min_batch_size": 1, "max_batch_size": 1}
+
+    def get_num_bytes(self, batch: Sequence[tuple[str, Block]]) -> int:
+        return sum(block.cells.nbytes for _, block in batch)
+
+
+def score_with_beam(model: Model, table: Table, output: str, flags: Sequence[str]) -> int:
+    """Workers write parts beside `output`, which are then joined in the input's order."""
+    if any(map(is_frame, table.sources)):
+        raise InputError("Beam's workers read files. Save the DataFrame, or score it without Beam's flags.")
+    work, columns = f"{files.parent(output)}/.{files.name(output)}.{uuid.uuid4().hex[:8]}.parts", column_names(table)
+    try:
+        with running(flags, f"{work}/", [model.run.root, *table.sources], _MODEL_NEEDS) as pipeline:
+            _ = (
+                pipeline
+                | "Files" >> beam.Create(range(len(table.sources)))
+                | "CutFiles" >> beam.FlatMap(lambda n: [(n, piece) for piece in table.pieces(table.sources[n])])
+                | "SpreadPieces" >> beam.Reshuffle()
+                | "ReadBatches" >> beam.FlatMapTuple(lambda number, piece: table.named_blocks(number, piece))
+                | "Score" >> RunInference(_Handler(model.run.root, columns))
+                | "WriteParts" >> beam.MapTuple(lambda name, part: stored.save(f"{work}/{name}.parquet", part))
+            )
+        parts = [name for name in files.children(work) if name.endswith(".parquet")]
+        tables = (stored.load(f"{work}/{name}") for name in parts)
+        return write_table(output, tables if parts else [empty_result(columns)])
+    finally:
+        files.remove(work)

@@ -1,0 +1,71 @@
+"""Scores for raw rows, with each distinct user's and item's share computed once."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from ldri_tf.data.joining import Column
+from ldri_tf.features.encoding import Encoded, FeatureStore, to_batch
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, OUTPUTS
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import Terms, add_terms
+from ldri_tf.models.embeddings import Features
+from ldri_tf.models.methods import field_spec
+from ldri_tf.models.methods.base import Method, Scores
+
+_ROWS_AT_ONCE = 4096
+
+
+def terms_in_chunks(side_terms: Callable[[Features], Terms], encoded: Encoded) -> Terms:
+    """`Method.side_terms` of any number of rows."""
+    parts = []
+    for start in range(0, len(next(iter(encoded.values()))), _ROWS_AT_ONCE):
+        batch = to_batch({name: column[start : start + _ROWS_AT_ONCE] for name, column in encoded.items()})
+        parts.append(side_terms({name: tf.constant(column) for name, column in batch.items()}))
+    return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}
+
+
+class RowScorer:
+    """The two steps of `Method.score`, as `rank` takes them."""
+
+    def __init__(self, method: Method, store: FeatureStore) -> None:
+        self.method, self.store = method, store
+        self._side_terms = {
+            side: tf.function(
+                functools.partial(method.side_terms, side=side),
+                input_signature=[{field.name: field_spec(field) for field in store.schema.of_side(side)}],
+                autograph=False,
+            )
+            for side in method.sides
+        }
+        self._finish: tf.types.experimental.PolymorphicFunction | None = None
+
+    def __call__(self, columns: dict[str, Column], time: np.ndarray, interval: np.ndarray) -> list[np.ndarray]:
+        """The `OUTPUTS`."""
+        shares, places = zip(*(self._shares(side, columns, len(time)) for side in self.method.sides), strict=True)
+        rows = np.stack([interval, self.store.schema.intervals.day(time), *places]).astype(np.int32)
+        if self._finish is None:
+            specs = tf.nest.map_structure(lambda term: tf.TensorSpec([None, *term.shape[1:]], term.dtype), shares)
+            signature = [specs, tf.TensorSpec([len(rows), None], tf.int32)]
+            self._finish = tf.function(self._score, input_signature=signature, autograph=False).get_concrete_function()
+        starts = range(0, len(time), _ROWS_AT_ONCE)
+        parts = [self._finish(shares, tf.constant(rows[:, at : at + _ROWS_AT_ONCE])) for at in starts]
+        return [np.concatenate([part[name] for part in parts]) for name in OUTPUTS]
+
+    def _shares(self, side: str, columns: dict[str, Column], count: int) -> tuple[Terms, np.ndarray]:
+        """The side's terms for each distinct set of its values, and each row's place among those."""
+        own = [(field, columns[field.name]) for field in self.store.schema.of_side(side)]
+        encoded = {field.name: self.store.encode_values(field, column.values) for field, column in own}
+        places = own[0][1].rows
+        if places is None or any(column.rows is not places for _, column in own):
+            encoded, places = {f.name: column.expand(encoded[f.name]) for f, column in own}, np.arange(count)
+        return terms_in_chunks(self._side_terms[side], encoded), places
+
+    def _score(self, shares: tuple[Terms, ...], rows: tf.Tensor) -> Scores:
+        interval, day, *places = tf.unstack(rows)
+        terms = add_terms(
+            {name: tf.gather_nd(term, place[:, None]) for name, term in share.items()}
+            for share, place in zip(shares, places, strict=True)
+        )
+        return self.method.score_terms(terms, {INTERVAL: interval, DAY_NUMBER: day})

@@ -1,0 +1,1 @@
+"""`ldri serve`: a stand-in for TF Serving."""

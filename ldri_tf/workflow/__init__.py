@@ -1,0 +1,1 @@
+"""The stages, their fingerprints, and the public functions."""

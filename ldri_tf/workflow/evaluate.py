@@ -1,0 +1,63 @@
+"""The `evaluate` stage: score the held-out splits, and measure them."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from ldri_tf import progress
+from ldri_tf.artifacts.run_folder import FORMAT, Prepared, RunFolder, Scored, Trained, fingerprint
+from ldri_tf.config import Config
+from ldri_tf.data.splits import RANDOM_EXPOSURE
+from ldri_tf.evaluation.estimators import estimates
+from ldri_tf.evaluation.held_out import HeldOut
+from ldri_tf.io import stored
+
+
+def evaluate(config: Config, run: RunFolder, prepared: Prepared, trained: Trained) -> Scored:
+    wanted = fingerprint(trained.fingerprint, config.settings("evaluation"))
+    if current := run.find(Scored, wanted):
+        progress.say("evaluate: up to date, skipped")
+        return current
+
+    from ldri_tf.models.storage import load_method
+    from ldri_tf.training.ageing import ageing_curves
+    from ldri_tf.training.inputs import open_records
+    from ldri_tf.training.scoring import scored_split, traced_score
+
+    method, store, settings = load_method(trained), trained.features, config.evaluation
+    score = traced_score(method, store.schema)
+    splits = [name for name in ("validation", "test", RANDOM_EXPOSURE) if name in prepared.splits]
+    with run.writing(Scored, wanted) as result, open_records(prepared) as records:
+        with progress.bar("evaluate", sum(prepared.splits[name].rows for name in splits)) as advance:
+            for split in splits:
+                stored.save_parts(result.table_uri(split), scored_split(score, prepared, records, split))
+                held_out = HeldOut(stored.batches(result.table_uri(split)), store, settings, split != RANDOM_EXPOSURE)
+                result.metrics[split] = held_out.result()
+                if settings.catalogue_users and held_out.biased:
+                    from ldri_tf.export.catalogue_ranks import rank_positives
+
+                    positives = rank_positives(method, store, prepared, split, config)
+                    found = estimates(positives, settings.k, held_out.exposure(), held_out.source, settings.clip)
+                    result.metrics[split]["whole_catalogue"] = found
+                advance(prepared.splits[split].rows)
+        result.model = trained.fingerprint
+        stored.save(result.curves_uri, pa.Table.from_pandas(ageing_curves(score, store, records)))
+    return result
+
+
+def summarise(config: Config, prepared: Prepared, trained: Trained, scored: Scored) -> dict[str, Any]:
+    """The contents of metrics.json."""
+    return {
+        "format": FORMAT,
+        "fingerprint": scored.fingerprint,
+        "method": config.model.method,
+        "backbone": config.model.backbone,
+        **scored.metrics,
+        "data": describe_data(prepared),
+        "training": {"best_epoch": trained.best_epoch, "history": trained.history},
+    }
+
+
+def describe_data(prepared: Prepared) -> dict[str, Any]:
+    splits = {name: split.model_dump(exclude={"shards"}) for name, split in prepared.splits.items()}
+    return {"counts": {"rejected": 0} | prepared.counts, "splits": splits}
