@@ -4,7 +4,18 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks import against_peers, audio_ranking, estimators, interfaces, regret, serving, trials, warm_start, week
+from benchmarks import (
+    against_peers,
+    audio_ranking,
+    estimators,
+    gate_power,
+    interfaces,
+    regret,
+    serving,
+    trials,
+    warm_start,
+    week,
+)
 from benchmarks.inputs import fresh
 from benchmarks.measure import WORK, show
 
@@ -29,7 +40,8 @@ QUALITY: dict[str, Callable[[], Any]] = {
     "regret": lambda: regret.regrets(WORK / "regret"),
     "estimators": estimators.known_propensities,
     "ordering": lambda: estimators.ordering(fresh("ordering")),
-    "week": lambda: week.run_week(fresh("week")),
+    "week": lambda: {f"{lost:.0%} lost": week.run_week(fresh("week"), lost_share=lost) for lost in (1.0, 0.6)},
+    "gate": lambda: gate_power.gate_power(fresh("gate")),
     "trials": trials.simulated_trials,
     "audio-ranking": lambda: audio_ranking.run_world(fresh("audio-ranking")),
 }

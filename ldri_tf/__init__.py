@@ -3,7 +3,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from ldri_tf import forks  # noqa: F401  It has to hear of every fork.
+
+__version__ = "0.2.0"
 
 _HOMES = {
     "run": "workflow.api",
@@ -20,14 +22,22 @@ _HOMES = {
     "Server": "serving.local.server",
     "InputError": "errors",
     "Refused": "errors",
+    "LdriError": "errors",
+    "ServingError": "errors",
+    "StorageError": "errors",
+    "Config": "config",
 }
 __all__ = [
     "Client",
+    "Config",
     "InputError",
+    "LdriError",
     "Model",
     "Refused",
     "Retriever",
     "Server",
+    "ServingError",
+    "StorageError",
     "check",
     "compare",
     "load",
@@ -40,7 +50,8 @@ __all__ = [
 
 if TYPE_CHECKING:
     from ldri_tf.comparison.run import compare
-    from ldri_tf.errors import InputError, Refused
+    from ldri_tf.config import Config
+    from ldri_tf.errors import InputError, LdriError, Refused, ServingError, StorageError
     from ldri_tf.release.push import push, rollback
     from ldri_tf.scoring.model import Model
     from ldri_tf.serving.client import Client

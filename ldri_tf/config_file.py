@@ -1,6 +1,8 @@
 """From what the user gave (a file, a preset or a dict, and overrides) to a checked `Config`."""
 
+import importlib.util
 import os
+import sys
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -53,7 +55,19 @@ def load_config(source: ConfigLike, overrides: Overrides = (), data: str | None 
     if earlier := config.training.warm_start:  # As an override it pairs with -o, so it starts from the same folder.
         in_file = earlier == (raw.get("training") or {}).get("warm_start")
         config.training.warm_start = files.absolute(earlier, folder if in_file else "")
+    config.model.backbone = _locate_backbone(config.model.backbone, folder)
     return validate(Config, _plain(config), name)
+
+
+def _locate_backbone(backbone: str, folder: str) -> str:
+    """`module:Class` as `FILE.py:Class`, if the module is beside the config and Python would not find it."""
+    module, _, layer = backbone.rpartition(":")
+    if module.endswith(".py"):
+        return f"{files.absolute(module, folder)}:{layer}"
+    path, package = files.absolute(module.replace(".", "/") + ".py", folder), module.partition(".")[0]
+    if package and os.path.isfile(path) and package not in sys.modules and not importlib.util.find_spec(package):
+        return f"{path}:{layer}"
+    return backbone
 
 
 def apply_overrides(raw: dict[str, Any], overrides: Overrides) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The errors that users are meant to see."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 
@@ -25,14 +25,34 @@ class StorageError(LdriError):
     """A disk or an object store failed or refused. What was stored before is unharmed."""
 
 
+class ServingError(LdriError):
+    """A call to a model server failed.
+
+    Attributes:
+        reason: "unavailable" if the server was not reached or said so, "late" past the deadline, "unloaded" if it
+            lacks the model or version, and else "refused".
+    """
+
+    def __init__(self, message: str, reason: str = "refused") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+    @property
+    def retryable(self) -> bool:
+        return self.reason == "unavailable"
+
+
 class Refused(LdriError):
     """The gate kept a model from being released. `verdict` has every check."""
 
     exit_status = 3
 
-    def __init__(self, message: str, verdict: dict[str, Any]) -> None:
+    def __init__(self, message: str, verdict: Mapping[str, Any]) -> None:
         super().__init__(message)
         self.verdict = verdict
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.verdict)
 
 
 def quote(value: object, limit: int = 60) -> str:

@@ -1,6 +1,9 @@
 """TensorFlow with Keras 2, which TensorFlow Recommenders needs. Import all three from here."""
 
+import errno
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ldri_tf.errors import InputError
 
@@ -30,4 +33,16 @@ def prefetched(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.prefetch(2).with_options(options)
 
 
-__all__ = ["as_written", "keras", "prefetched", "saved_model_pb2", "tf", "tfrs"]
+@contextmanager
+def naming_full_disk(folder: str) -> Iterator[None]:
+    """TensorFlow reports a full disk under its own types of error, with the system's words in the message."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        for code in errno.ENOSPC, errno.EDQUOT, errno.EFBIG:
+            if os.strerror(code) in error.message:
+                raise OSError(code, os.strerror(code), folder) from None
+        raise
+
+
+__all__ = ["as_written", "keras", "naming_full_disk", "prefetched", "saved_model_pb2", "tf", "tfrs"]

@@ -14,7 +14,5 @@ services:
       - --model_config_file=${BASE}/models.config
       - --model_config_file_poll_wait_seconds=5
       - --allow_version_labels_for_unavailable_models
-      - --enable_batching
-      - --batching_parameters_file=/etc/ldri/batching.config
       - --monitoring_config_file=/etc/ldri/monitoring.config
     restart: unless-stopped

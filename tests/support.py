@@ -10,8 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
-from ldri_tf.artifacts.run_folder import Prepared, RunFolder
-from ldri_tf.data.joining import raw_table
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
+from ldri_tf.config.data import Interval
+from ldri_tf.data.joining import Joiner, raw_table
+from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.schema import Schema
 from ldri_tf.io import stored
 from ldri_tf.serving.tensors import DEFAULT, to_arrays
 
@@ -92,6 +95,20 @@ def train(config, folder, overrides=(), last="train"):
     return ldri_tf.load(folder)
 
 
+def trained(model):
+    return RunFolder(model.folder).require(Trained)
+
+
+def exports(model):
+    return RunFolder(model.folder).exports
+
+
+def schema_of(fields):
+    """Fields with the least that a schema needs."""
+    intervals, rows = Intervals.create(Interval(count=2), "UTC"), {"train_rows": 2, "train_positives": 1}
+    return Schema(fields=fields, intervals=intervals, interval_rows=[1, 1], first_time=1, last_time=1, **rows)
+
+
 def contents(prepared):
     """Every stored file's bytes, by its name."""
     folder = Path(prepared.folder)
@@ -104,7 +121,8 @@ def held_out_rows(prepared, split):
 
 def raw_rows(model, frame):
     """A frame of ids, times and context with every feature joined, under the signature's names."""
-    return pa.concat_tables(raw_table(model.joiner.read(block)) for block in model.joiner.open([frame]).blocks())
+    joiner = Joiner(model.config, trained(model).features)
+    return pa.concat_tables(raw_table(joiner.read(block)) for block in joiner.open([frame]).blocks())
 
 
 def through_session(servable, rows):

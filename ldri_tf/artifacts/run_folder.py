@@ -16,13 +16,14 @@ from typing import Any, ClassVar, TypeVar
 import yaml
 from pydantic import BaseModel, Field
 
+from ldri_tf.artifacts import locks
 from ldri_tf.config import Config
 from ldri_tf.data.splits import SplitFiles
 from ldri_tf.errors import InputError
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.io import files
 
-FORMAT = 1
+FORMAT = 2
 _MARKER = ".ldri-run"
 _OUR_NAMES = {
     "config.yaml",
@@ -78,6 +79,8 @@ class Prepared(Result):
     stage = "prepared"
     splits: dict[str, SplitFiles] = {}
     counts: dict[str, int] = {}
+    warm_start: str | None = None
+    """The `Trained.model` that the training is to start from."""
     learned_until: int | None = None
     """When the last training row of the warm start's model was shown."""
     new: SplitFiles = SplitFiles()
@@ -101,6 +104,21 @@ class Trained(Result):
     splits: dict[str, SplitFiles] = {}
     history: list[dict[str, Any]] = []
     best_epoch: int = 0
+    digest: str = ""
+    """Of the weights. Training twice on the same rows gives the same one, whatever the files' names and dates."""
+    ancestors: list[str] = []
+    """The `model` of each training before this one in a chain of warm starts, the latest last."""
+    probability: str = "matching"
+    """The output that was fitted to the label."""
+
+    @property
+    def model(self) -> str:
+        """The name under which a registry knows these weights."""
+        return self.digest or self.fingerprint
+
+    @property
+    def parent(self) -> str | None:
+        return self.ancestors[-1] if self.ancestors else None
 
     @property
     def weights_folder(self) -> str:
@@ -126,8 +144,14 @@ ResultT = TypeVar("ResultT", bound=Result)
 
 
 class RunFolder:
-    def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = files.absolute(root)
+    """The files of one run.
+
+    Args:
+        force: Whether every result counts as out of date.
+    """
+
+    def __init__(self, root: str | os.PathLike[str], force: bool = False) -> None:
+        self.root, self.force = files.absolute(root), force
         self.config_uri = f"{self.root}/config.yaml"
         self.metrics_uri = f"{self.root}/metrics.json"
         self.report_uri = f"{self.root}/report.html"
@@ -137,7 +161,7 @@ class RunFolder:
     def find(self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:
         """The stage's committed result, if it has one, and with that fingerprint if one is given."""
         uri = f"{self.root}/{kind.stage}/manifest.json"
-        if not files.is_file(uri):
+        if (self.force and fingerprint) or not files.is_file(uri):
             return None
         result = kind.model_validate(read_versioned(uri) | {"root": self.root})
         return result if fingerprint in (None, result.fingerprint) and files.exists(result.folder) else None
@@ -149,22 +173,30 @@ class RunFolder:
         return result
 
     @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only command that changes this folder, or relies on it not to change."""
+        self.refuse_foreign()
+        with locks.locked(self.root):
+            yield
+
+    @contextmanager
     def writing(self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
         """A new result for the block to fill. It is committed if the block ends well, and else removed."""
-        self._claim()
-        result = kind(root=self.root, fingerprint=fingerprint, subfolder=f"data-{uuid.uuid4().hex[:12]}")
-        resumable = files.name(result.resume_folder)
-        self._sweep(kind, keep=resumable)
-        try:
-            yield result
-            files.write_json(f"{self.root}/{kind.stage}/manifest.json", result.model_dump())
-            resumable = ""
-        except InputError:  # Going on would fail in the same way.
-            resumable = ""
-            raise
-        finally:
+        with self.locked():
+            self._claim()
+            result = kind(root=self.root, fingerprint=fingerprint, subfolder=f"data-{uuid.uuid4().hex[:12]}")
+            resumable = files.name(result.resume_folder)
             self._sweep(kind, keep=resumable)
-            self._release_if_unused(kind)
+            try:
+                yield result
+                files.write_json(f"{self.root}/{kind.stage}/manifest.json", result.model_dump())
+                resumable = ""
+            except InputError:  # Going on would fail in the same way.
+                resumable = ""
+                raise
+            finally:
+                self._sweep(kind, keep=resumable)
+                self._release_if_unused(kind)
 
     def save_config(self, config: Config) -> None:
         files.write_text(self.config_uri, yaml.safe_dump(config.settings(), sort_keys=False, allow_unicode=True))
@@ -179,7 +211,6 @@ class RunFolder:
             raise InputError(f"{self.root} already has a {taken[0]} that no run made. Give -o another folder.")
 
     def _claim(self) -> None:
-        self.refuse_foreign()
         if not files.exists(f"{self.root}/{_MARKER}"):
             files.write_text(f"{self.root}/{_MARKER}", "This folder holds a run of ldri-tf.\n")
 
@@ -195,5 +226,3 @@ class RunFolder:
             os.rmdir(f"{self.root}/{kind.stage}")
         if not _OUR_NAMES & set(files.children(self.root)):
             files.remove(f"{self.root}/{_MARKER}")
-            with suppress(OSError):
-                os.rmdir(self.root)

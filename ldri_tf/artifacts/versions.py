@@ -1,20 +1,48 @@
 """The numbered versions under a base path, and how one is added without ever being seen half-written."""
 
 import os
-import tempfile
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from ldri_tf.artifacts.run_folder import read_versioned
+from pydantic import BaseModel
+
+from ldri_tf.artifacts.run_folder import FORMAT, read_versioned
+from ldri_tf.data.splits import SplitFiles
 from ldri_tf.io import files
 
 GRAPH, EXTRA = "saved_model.pb", "assets.extra"
-RECORD, WARM_UP = f"{EXTRA}/ldri.json", f"{EXTRA}/tf_serving_warmup_requests"
-_STAGING, _CLAIM = ".staging-", ".claim-"
-_ABANDONED_SECONDS = 3600
+METADATA, WARM_UP = f"{EXTRA}/ldri.json", f"{EXTRA}/tf_serving_warmup_requests"
+_STAGING = ".staging-"
+_ABANDONED_SECONDS = 6 * 3600
+
+
+class ExportMetadata(BaseModel):
+    """What an export says about itself, in ldri.json."""
+
+    format: int = FORMAT
+    fingerprint: str
+    """The same for every copy of one export."""
+    model: str
+    """The same for every export of the same weights."""
+    ancestors: list[str] = []
+    """The models that it descends from by warm start."""
+    probability: str = "matching"
+    """The output that was fitted to the label."""
+    ldri_tf: str = ""
+    created: str = ""
+    data: dict[str, SplitFiles] = {}
+    config: dict[str, Any] = {}
+    metrics: dict[str, dict[str, dict[str, float | None]]] = {}
+    """By split, output and metric."""
+    live_items: int = 0
+
+    @property
+    def lineage(self) -> set[str]:
+        """The names under which it can be withdrawn."""
+        return {self.fingerprint, self.model, *self.ancestors}
 
 
 def numbers(base: str) -> list[int]:
@@ -26,71 +54,58 @@ def complete(base: str) -> list[int]:
     return [number for number in numbers(base) if files.is_file(f"{base}/{number}/{GRAPH}")]
 
 
-def record(folder: str) -> dict[str, Any]:
-    """What an export says about itself."""
-    return read_versioned(f"{folder}/{RECORD}")
+def metadata(folder: str) -> ExportMetadata | None:
+    """None for a SavedModel that is not one of our exports."""
+    with suppress(FileNotFoundError):
+        return ExportMetadata.model_validate(read_versioned(f"{folder}/{METADATA}"))
+    return None
 
 
-def publish(base: str, write: Callable[[str], None]) -> int:
-    """Let `write` fill a local folder, and make that the next version. Safe against other publishers."""
-    if not files.is_local(base):
-        with tempfile.TemporaryDirectory(prefix="ldri-") as folder:
-            write(folder)
-            return _upload(folder, base)
-    os.makedirs(base, exist_ok=True)
+@contextmanager
+def staging(base: str) -> Iterator[str]:
+    """A folder beside the versions, which no server reads, for the block to fill and `commit`."""
     _remove_abandoned(base)
-    folder = f"{base}/{_STAGING}{uuid.uuid4().hex}"
+    folder = _staging_folder(base)
     try:
-        os.mkdir(folder)
-        write(folder)
-        while True:
-            number = max(numbers(base), default=0) + 1
-            try:
-                os.rename(folder, f"{base}/{number}")
-                return number
-            except OSError:
-                if number not in numbers(base):
-                    raise
+        yield folder
     finally:
         files.remove(folder)
 
 
-def _upload(folder: str, base: str) -> int:
-    """An object store cannot rename. The number is claimed by creating an object, and the graph goes last."""
-    number = max(numbers(base), default=0)
-    while not _claim(f"{base}/{_CLAIM}{(number := number + 1)}"):
-        pass
-    try:
-        for path in sorted(files.walk(folder), key=lambda path: path == GRAPH):
-            files.copy(f"{folder}/{path}", f"{base}/{number}/{path}")
+def next_number(base: str) -> int:
+    return max(numbers(base), default=0) + 1
+
+
+def commit(staged: str, base: str, number: int) -> None:
+    """Make a staged folder a version. The caller holds the lock under which it chose the number."""
+    if files.is_local(base):
+        os.rename(staged, f"{base}/{number}")
+        return
+    try:  # An object store cannot rename, so the graph goes last.
+        for path in sorted(files.walk(staged), key=lambda path: (path == GRAPH, path)):
+            files.copy(f"{staged}/{path}", f"{base}/{number}/{path}")
     except BaseException:
         remove(base, number)
         raise
-    return number
-
-
-def _claim(uri: str) -> bool:
-    try:
-        with files.open_file(uri, "xb") as claim:
-            claim.write(b"taken\n")
-    except FileExistsError:
-        return False
-    return True
 
 
 def remove(base: str, number: int) -> None:
     """Delete a version so that it stops being one at once."""
     folder = f"{base}/{number}"
     if files.is_local(base):
-        with suppress(FileNotFoundError):
-            os.rename(folder, folder := f"{base}/{_STAGING}{uuid.uuid4().hex}")
-    for uri in f"{folder}/{GRAPH}", folder:
-        with suppress(FileNotFoundError):
-            files.remove(uri)
+        hidden = _staging_folder(base)
+        os.rename(folder, hidden)
+        folder = hidden
+    files.remove(f"{folder}/{GRAPH}")
+    files.remove(folder)
+
+
+def _staging_folder(base: str) -> str:
+    return f"{base}/{_STAGING}{uuid.uuid4().hex}-{int(time.time())}"
 
 
 def _remove_abandoned(base: str) -> None:
     for name in files.children(base):
-        with suppress(FileNotFoundError):
-            if name.startswith(_STAGING) and time.time() - os.path.getctime(f"{base}/{name}") > _ABANDONED_SECONDS:
-                files.remove(f"{base}/{name}")
+        started = name.rpartition("-")[2]
+        if name.startswith(_STAGING) and not (started.isdigit() and time.time() - int(started) < _ABANDONED_SECONDS):
+            files.remove(f"{base}/{name}")

@@ -4,6 +4,7 @@ import errno
 import gc
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NoReturn
@@ -60,7 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     # The libraries make millions of lasting objects. Searching them for cycles, and taking them apart at the end,
     # would cost about two seconds of every command.
     gc.set_threshold(200_000, 10, 10)
-    status = dispatch(sys.argv[1:] if arguments is None else arguments)
+    # No finaliser runs at the end, so temporary files go into one folder that is removed here.
+    with tempfile.TemporaryDirectory(prefix="ldri-", ignore_cleanup_errors=True) as tempfile.tempdir:
+        status = dispatch(sys.argv[1:] if arguments is None else arguments)
     with suppress(BrokenPipeError):
         sys.stdout.flush()
     sys.stderr.flush()

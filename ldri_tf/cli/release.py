@@ -1,8 +1,9 @@
-"""serve, push, rollback and versions."""
+"""serve, push, rollback, remove and versions."""
 
 import json
 import signal
 import threading
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -64,7 +65,7 @@ def push(
     options.show(verdict, as_json, describe_verdict)
 
 
-def describe_verdict(verdict: dict[str, Any]) -> list[Printable]:
+def describe_verdict(verdict: Mapping[str, Any]) -> list[Printable]:
     if verdict.get("already_live"):
         return [f"This export is already version {verdict['version']}."]
     checks = "\n".join(f"{'pass' if c['passed'] else 'FAIL'}  {c['name']}: {c['detail']}" for c in verdict["checks"])
@@ -86,6 +87,15 @@ def rollback(
 
 
 @app.command()
+def remove(base: Base, version: Annotated[int, typer.Argument(metavar="VERSION")], as_json: Json = False) -> None:
+    """Delete a version that has no label, such as a withdrawn one, so that servers unload it."""
+    from ldri_tf.release.push import remove_version
+
+    remove_version(base, version)
+    options.show({"removed": version}, as_json, lambda _: [f"Removed version {version}."])
+
+
+@app.command()
 def versions(base: Base, as_json: Json = False) -> None:
     """List the released versions, with their data and metrics."""
     from ldri_tf.release.push import list_versions
@@ -95,14 +105,14 @@ def versions(base: Base, as_json: Json = False) -> None:
 
 
 def _version_row(version: dict[str, Any]) -> list[str]:
-    train = (version["data"] or {}).get("train")
+    train = version["data"].get("train")
     window = [tables.moment(train[key], version["timezone"]) if train else "-" for key in ("first_time", "last_time")]
-    gauc = (version["metrics"] or {}).get("test", {}).get("score", {}).get("gauc")
-    notes = (
-        version["labels"]
-        + ["withdrawn"] * version["withdrawn"]
-        + [f"copy of {version['copy_of']}"] * bool(version["copy_of"])
-    )
+    gauc = version["metrics"].get("test", {}).get("score", {}).get("gauc")
+    notes = list(version["labels"])
+    if version["withdrawn"]:
+        notes.append("withdrawn")
+    if version["copy_of"]:
+        notes.append(f"copy of {version['copy_of']}")
     return [
         str(version["version"]),
         *window,

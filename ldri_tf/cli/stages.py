@@ -15,8 +15,18 @@ RunOutput = Annotated[
 ]
 
 
+Force = Annotated[bool, typer.Option("--force", help="Run every stage again, also those that are up to date.")]
+
+
 def _run(
-    context: typer.Context, last: Any, name: str, output: str | None, overrides: list[str] | None, data: str | None
+    context: typer.Context,
+    last: Any,
+    name: str,
+    output: str | None,
+    overrides: list[str] | None,
+    data: str | None,
+    force: bool,
+    base: str | None = None,
 ) -> Any:
     from ldri_tf.config_file import load_config
     from ldri_tf.datasets import presets
@@ -26,9 +36,11 @@ def _run(
     if output is None and name not in presets.NAMES:
         raise InputError("Say where the run should go, with -o DIR.")
 
+    from ldri_tf.release.push import check_base
     from ldri_tf.workflow.api import run_stages
 
-    summary = run_stages(config, output or f"runs/{name}", last, flags)
+    output = output or f"runs/{name}"
+    summary = run_stages(config, output, last, flags, force=force, base=base and check_base(base, output))
     return summary, lambda found: _describe(found, config.timezone, max(config.evaluation.k))
 
 
@@ -53,10 +65,11 @@ def run(
     overrides: Set = None,
     data: Data = None,
     push: Annotated[str | None, typer.Option(metavar="BASE", help="Then gate the export, and release it here.")] = None,
+    force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Prepare, train, evaluate and export. Other flags go to Beam."""
-    summary, describe = _run(context, "export", config, output, overrides, data)
+    summary, describe = _run(context, "export", config, output, overrides, data, force, push)
     try:
         if push:
             from ldri_tf.release.push import push as release_run
@@ -76,9 +89,10 @@ def _add_stage(stage: str, purpose: str) -> None:
         output: RunOutput = None,
         overrides: Set = None,
         data: Data = None,
+        force: Force = False,
         as_json: Json = False,
     ) -> None:
-        summary, describe = _run(context, stage, config, output, overrides, data)
+        summary, describe = _run(context, stage, config, output, overrides, data, force)
         options.show(summary, as_json, describe)
 
 
@@ -102,12 +116,8 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Add scores to rows, in their order. With Beam's flags, it runs on Beam."""
-    from ldri_tf.config.reading import Reading
-    from ldri_tf.config_file import apply_overrides, validate
-    from ldri_tf.scoring.model import Model
+    from ldri_tf.workflow.score import score_files
 
-    model = Model(folder)
-    reading = validate(Reading, apply_overrides(model.joiner.reading.model_dump(), overrides or ()), "--set")
     more, flags = options.files_and_flags(context)
-    count = model.score_file([rows, *more], output, reading, flags)
+    count = score_files(folder, [rows, *more], output, overrides or (), flags)
     options.show({"rows": count, "file": output}, as_json, lambda _: [f"{count:,} rows scored: {output}"])

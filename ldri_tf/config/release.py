@@ -37,10 +37,16 @@ class Export(Section):
 
 class Gate(Section):
     tolerance: Fraction = 0.005
-    """How far the candidate's GAUC may be below the live model's."""
+    """A loss of GAUC against the live model that is accepted, however certain it is."""
+    margin: Fraction = 0.02
+    """The allowance for doubt: the rows must rule out a loss of `tolerance` + `margin`."""
     slice_tolerance: Fraction = 0.03
-    """The same, for each slice of the rows."""
+    """`tolerance`, for each slice of the rows."""
     max_label_drift: Annotated[float, Field(gt=1)] = 2.0
     """The largest factor by which the odds of a positive may differ from the live model's training rows."""
+    max_miscalibration: Annotated[float, Field(gt=1)] = 1.25
+    """The largest factor between the odds of the mean probability and of a positive, if the live model does better."""
+    min_coverage: Fraction = 0.5
+    """The share of rows whose item `rank` must know, as a fraction of the live model's share at its own gate."""
     max_collapse: Fraction = 0.5
     """The share of its AUC above chance that the live model may lose on the new rows."""

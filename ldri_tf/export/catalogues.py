@@ -83,6 +83,5 @@ def _gather(column: list[tf.Variable], places: tf.Tensor) -> tf.Tensor:
     if len(column) == 1:
         return tf.gather_nd(column[0], places)  # Unlike `gather`, it does not hand a request's few rows to threads.
     values, offsets = column
-    start, end = tf.gather(offsets, places), tf.gather(offsets, places + 1)
-    cells = start + tf.range(tf.maximum(tf.reduce_max(end - start), 1))
-    return tf.gather(values, tf.where(cells < end, cells, values.shape[0] - 1))
+    cells = tf.ragged.range(tf.gather_nd(offsets, places), tf.gather_nd(offsets, places + 1))
+    return cells.with_values(tf.gather(values, cells.values))

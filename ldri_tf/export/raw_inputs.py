@@ -1,14 +1,19 @@
-"""From raw values to a model's inputs in TensorFlow ops: `data.cells` and `data.encoding`, for a SavedModel."""
+"""From raw values to a model's inputs in TensorFlow ops: `io.tokens` and `features.encoding`, for a SavedModel."""
+
+import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.intervals import ArrayOps, Intervals
+from ldri_tf.features.intervals import DAY, ArrayOps, Intervals
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Field
-from ldri_tf.io.tokens import LIST_PUNCTUATION, MAX_LIST_VALUES, WHOLE_NUMBER
+from ldri_tf.features.vocabulary import spellings
+from ldri_tf.io.tokens import LIST_PUNCTUATION, MAX_LIST_VALUES, WHOLE_NUMBER, list_rewrites
 from ldri_tf.legacy_keras import tf
 
+_YEAR_1800, _YEAR_1973, _YEAR_2033 = -5_400_000_000, 100_000_000, 1_990_000_000
 _KEYS_AT_ONCE = 1 << 18
 _NO_KEYS = b"\xff\x00", b"\xff\x01"  # They are not UTF-8, so no id is either of them.
 
@@ -22,10 +27,10 @@ class TensorOps(ArrayOps):
         return tf.reshape(tf.gather(np.array(values, np.int64), found), tf.shape(x))
 
 
-def moment(intervals: Intervals, time: tf.Tensor, start: tf.Tensor) -> dict[str, tf.Tensor]:
-    """The interval and the day of each row, flat. `time` is broadcast against `start`, from `Intervals.start`."""
-    interval = intervals.since(time, start, TensorOps)
-    day = tf.broadcast_to(intervals.day(time, TensorOps), tf.shape(interval))
+def time_features(intervals: Intervals, seconds: tf.Tensor, start: tf.Tensor) -> dict[str, tf.Tensor]:
+    """The interval and the day of each row, flat. `seconds` is broadcast against `start`, from `Intervals.start`."""
+    interval = intervals.since(seconds, start, TensorOps)
+    day = tf.broadcast_to(intervals.day(seconds, TensorOps), tf.shape(interval))
     return {name: tf.cast(tf.reshape(x, [-1]), tf.int32) for name, x in {INTERVAL: interval, DAY_NUMBER: day}.items()}
 
 
@@ -34,23 +39,50 @@ def require(condition: tf.Tensor, message: str) -> tf.Operation:
     return tf.raw_ops.Assert(condition=condition, data=[tf.constant(message)])
 
 
+class SecondsCheck:
+    """Fails a request whose times are not Unix seconds, which would otherwise be scored at a wrong age.
+
+    Too large are milliseconds and 2024040218. Too small are a year, a day's number and 20240402: as seconds they
+    lie before 1974, where a real release is on the quarter hour. What the model's own data holds is always allowed.
+    """
+
+    def __init__(self, known_times: np.ndarray) -> None:
+        self.earliest = min(_YEAR_1800, int(known_times.min()))
+        self.latest = max(_YEAR_2033, int(time.time()) + 5 * 365 * DAY, int(known_times.max()) + 365 * DAY)
+        self.allows_small = bool(self._is_small(known_times).any())
+
+    @staticmethod
+    def _is_small(seconds: Any) -> Any:
+        return (seconds > 0) & (seconds < _YEAR_1973) & (seconds % 900 > 0)
+
+    def __call__(self, name: str, seconds: tf.Tensor) -> tf.Operation:
+        wrong = (seconds < self.earliest) | (seconds > self.latest)
+        if not self.allows_small:
+            wrong |= self._is_small(seconds)
+        advice = "Send Unix seconds, such as 1712016000, not milliseconds or a date as a number."
+        return require(~tf.reduce_any(wrong), f"{name} is out of range. {advice}")
+
+
 def canonical(text: tf.Tensor) -> tf.Tensor:
+    """As a file's cell is read. Bytes that are not UTF-8 fail the request, where they would score as unknown."""
+    text = tf.strings.unicode_transcode(text, "UTF-8", "UTF-8", errors="strict")
     return tf.strings.regex_replace(tf.strings.strip(text), WHOLE_NUMBER, r"\1")
 
 
 class Index(tf.Module):
-    """Strings to 1, 2, ... by position, and all others to 0.
+    """Strings to their codes, by default 1, 2, ..., and all others to 0.
 
     The table is saved with the variables: as a constant, it would count against the graph's 2 GB.
     """
 
-    def __init__(self, keys: pa.Array) -> None:
+    def __init__(self, keys: pa.Array, codes: np.ndarray | None = None) -> None:
         super().__init__()
+        codes = np.arange(1, len(keys) + 1, dtype=np.int32) if codes is None else codes
         buckets = 1 << int(1.3 * len(keys) + 4).bit_length()
         self.table = tf.lookup.experimental.DenseHashTable(tf.string, tf.int32, 0, *_NO_KEYS, buckets)
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             part = keys[start : start + _KEYS_AT_ONCE].to_numpy(zero_copy_only=False)
-            self.table.insert(tf.constant(part, tf.string), np.arange(len(part), dtype=np.int32) + start + 1)
+            self.table.insert(tf.constant(part, tf.string), codes[start : start + len(part)])
 
     def find(self, text: tf.Tensor) -> tf.Tensor:
         return self._lookup(canonical(text))
@@ -71,7 +103,7 @@ class Encoder(tf.Module):
     def __init__(self, store: FeatureStore) -> None:
         super().__init__()
         fields = [field for field in store.schema.fields if field.kind in ("categorical", "multi_valued")]
-        self.indexes = [Index(store.tokens(field)) for field in fields]
+        self.indexes = [Index(*spellings(field, store.tokens(field))) for field in fields]
         self._position = [field.name for field in fields].index
 
     def __call__(self, field: Field, values: tf.Tensor) -> tf.Tensor:
@@ -83,11 +115,19 @@ class Encoder(tf.Module):
         index = self.indexes[self._position(field.name)]
         if field.kind == "categorical":
             return index.find(values)
-        places, parts, shape = tf.raw_ops.StringSplit(input=values, delimiter=field.separators)
-        short = require(shape[1] <= MAX_LIST_VALUES, f"{field.name} is over the limit of {MAX_LIST_VALUES} values.")
-        with tf.control_dependencies([short]):
-            parts = tf.strings.regex_replace(parts, LIST_PUNCTUATION, "")
-        filled = tf.where(tf.not_equal(parts, ""))[:, 0]
-        codes, rows = index.find(tf.gather(parts, filled)), tf.gather(places[:, 0], filled)
-        lists = tf.RaggedTensor.from_value_rowids(codes, rows, shape[0], validate=False)
-        return tf.ensure_shape(lists.to_tensor(-1), [None, None])
+        return tf.ragged.map_flat_values(index.find, _split_values(field, values))
+
+
+def _split_values(field: Field, cells: tf.Tensor) -> tf.RaggedTensor:
+    """`io.tokens.split_values`. The lists stay ragged: padded, one long list would widen every row."""
+    cells = tf.strings.strip(cells)
+    for applies_to, pattern, replacement in list_rewrites(field.separators, field.array_literals):
+        applies = tf.strings.regex_full_match(cells, f"(?s:.*?)(?:{applies_to})(?s:.*)")
+        cells = tf.where(applies, tf.strings.regex_replace(cells, pattern, replacement), cells)
+    places, parts, shape = tf.raw_ops.StringSplit(input=cells, delimiter=field.separators)
+    short = require(shape[1] <= MAX_LIST_VALUES, f"{field.name} is over the limit of {MAX_LIST_VALUES} values.")
+    with tf.control_dependencies([short]):
+        parts = tf.strings.regex_replace(parts, LIST_PUNCTUATION, "")
+    filled = tf.where(tf.not_equal(parts, ""))[:, 0]
+    rows = tf.gather(places[:, 0], filled)
+    return tf.RaggedTensor.from_value_rowids(tf.gather(parts, filled), rows, shape[0], validate=False)

@@ -11,6 +11,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import Trained
+from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
 from ldri_tf.export.catalogues import live_catalogue
 from ldri_tf.export.signatures import Signatures
@@ -25,7 +26,7 @@ from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, to_
 _WARM_UP_CANDIDATES = 100
 
 
-def write_export(folder: str, trained: Trained, config: Config, record: dict[str, Any]) -> None:
+def write_export(folder: str, trained: Trained, config: Config, metadata: ExportMetadata) -> None:
     store = trained.features
     last_time = max(split.last_time for split in trained.splits.values())
     items = live_catalogue(store, config, last_time)
@@ -51,7 +52,8 @@ def write_export(folder: str, trained: Trained, config: Config, record: dict[str
         body = {"signature_name": signature, "instances": [{name: np.array(v).tolist() for name, v in row.items()}]}
         files.write_text(f"{extra}/{file}", pydantic_core.to_json(body, indent=2).decode() + "\n")
     store.copy_to(f"{extra}/features", catalogues=False)
-    files.write_json(f"{folder}/{versions.RECORD}", record | {"live_items": len(items)})
+    metadata.live_items = len(items)
+    files.write_json(f"{folder}/{versions.METADATA}", metadata.model_dump(exclude={"data": {"__all__": {"shards"}}}))
 
 
 def _aliases(names: list[str]) -> dict[str, str]:

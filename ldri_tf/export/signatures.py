@@ -1,9 +1,10 @@
 """The SavedModel's two signatures. Both end in the method's own `score_terms`."""
 
+import numpy as np
 import pyarrow as pa
 
 from ldri_tf.export.catalogues import Catalogue
-from ldri_tf.export.raw_inputs import Encoder, TensorOps, moment, require
+from ldri_tf.export.raw_inputs import Encoder, SecondsCheck, TensorOps, require, time_features
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import RELEASED, TIME, USER, Field
 from ldri_tf.io import stored
@@ -25,6 +26,9 @@ class Signatures:
         self.state.encoder = Encoder(store)
         self.state.users = Catalogue(method, store, "user", stored.load(store.catalogue_uri("user")))
         self.state.items = Catalogue(method, store, "item", items)
+        released = stored.load(store.catalogue_uri("item"), [RELEASED])[RELEASED].to_numpy()
+        logged = np.array([self.schema.first_time, self.schema.last_time])
+        self._time_checks = {TIME: SecondsCheck(logged), RELEASED: SecondsCheck(np.append(released, logged))}
         text, seconds = Spec("string"), Spec("int64")
         context = {field.name: _spec(field) for field in self.schema.of_side("context")}
         self.specs = {
@@ -34,13 +38,13 @@ class Signatures:
         self.functions = {DEFAULT: self.serving_default, RANK: self.rank}
 
     def serving_default(self, inputs: Inputs) -> Scores:
-        inputs = _of_one_length(inputs)
+        inputs = self._checked(inputs)
         features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
         start = self.schema.intervals.start(inputs[RELEASED], TensorOps)
-        return self.method.score(features | moment(self.schema.intervals, inputs[TIME], start))
+        return self.method.score(features | time_features(self.schema.intervals, inputs[TIME], start))
 
     def rank(self, inputs: Inputs) -> Scores:
-        inputs, state = _of_one_length(inputs), self.state
+        inputs, state = self._checked(inputs), self.state
         shares = [state.users.terms(tf.reshape(state.users.index.find(inputs[USER]), [-1, 1, 1]))]
         if context := self.schema.of_side("context"):
             features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
@@ -56,19 +60,21 @@ class Signatures:
             terms[name] = terms[name] + term if name in terms else tf.broadcast_to(term, wide)
         flat = {name: tf.reshape(term, [-1, *term.shape[2:]]) for name, term in terms.items()}
         start = tf.gather_nd(state.items.starts, places)
-        scores = self.method.score_terms(flat, moment(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), start))
+        scores = self.method.score_terms(
+            flat, time_features(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), start)
+        )
         return {name: tf.reshape(score, shape) for name, score in scores.items()}
+
+    def _checked(self, inputs: Inputs) -> Inputs:
+        """The inputs, behind checks of their times and lengths: TensorFlow would broadcast one of length 1."""
+        lengths = tf.stack([tf.shape(x)[0] if x.shape.rank > 1 else tf.size(x) for x in inputs.values()])
+        same = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))
+        checks = [check(name, inputs[name]) for name, check in self._time_checks.items() if name in inputs]
+        with tf.control_dependencies([require(same, "Every input must have the same number of rows."), *checks]):
+            return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))
 
 
 def _spec(field: Field) -> Spec:
     if field.kind == "vectors":
         return Spec("float32", (-1, field.size))
     return Spec(field.dtype if field.kind == "numeric" else "string")
-
-
-def _of_one_length(inputs: Inputs) -> Inputs:
-    """The inputs, behind a check: TensorFlow would broadcast one of length 1."""
-    lengths = tf.stack([tf.shape(x)[0] if x.shape.rank > 1 else tf.size(x) for x in inputs.values()])
-    same = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))
-    with tf.control_dependencies([require(same, "Every input must have the same number of rows.")]):
-        return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))

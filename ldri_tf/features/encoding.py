@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.features.schema import Field, Schema
-from ldri_tf.features.vocabulary import bin_codes, vector_matrix
+from ldri_tf.features.vocabulary import bin_codes, spellings, vector_matrix
 from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup
 from ldri_tf.io.tokens import split_values
@@ -21,7 +21,7 @@ class FeatureStore:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._lookups: dict[str, Lookup] = {}
+        self._lookups: dict[str, tuple[Lookup, np.ndarray]] = {}
 
     @functools.cached_property
     def schema(self) -> Schema:
@@ -72,13 +72,18 @@ class FeatureStore:
             return pa.array(bin_codes(field, values.to_numpy(zero_copy_only=False)))
         if field.kind == "vectors":
             return pa.FixedSizeListArray.from_arrays(vector_matrix(field, values, field.size).ravel(), field.size)
-        if field.name not in self._lookups:
-            self._lookups[field.name] = Lookup(self.tokens(field))
-        lookup = self._lookups[field.name]
         if field.kind == "categorical":
-            return pa.array(lookup.find(values) + 1)
-        lists = split_values(values, field.separators)
-        return pa.ListArray.from_arrays(lists.offsets, lookup.find(lists.values) + 1)
+            return pa.array(self.codes(field, values))
+        lists = split_values(values, field.separators, field.array_literals)
+        return pa.ListArray.from_arrays(lists.offsets, self.codes(field, lists.values))
+
+    def codes(self, field: Field, tokens: pa.Array) -> np.ndarray:
+        """Each token's code, and 0 if it is out of the vocabulary."""
+        if field.name not in self._lookups:
+            keys, codes = spellings(field, self.tokens(field))
+            self._lookups[field.name] = Lookup(keys), np.append(np.int32(0), codes)
+        lookup, codes = self._lookups[field.name]
+        return codes[lookup.find(tokens) + 1]
 
 
 def to_batch(encoded: Encoded) -> dict[str, np.ndarray]:

@@ -35,6 +35,8 @@ class Field(BaseModel):
     joined: bool = False
     """Whether it comes from the user or item table, and not from the log."""
     separators: str = ","
+    array_literals: bool = False
+    """Whether a list may be written as Postgres or NumPy print arrays. Format 1 learned those cells' raw pieces."""
     size: int = 0
     """The number of codes, or a vector's length."""
     usual_length: int = 1
@@ -46,6 +48,10 @@ class Field(BaseModel):
     """float64 only for a numeric field whose values float32 cannot tell apart."""
     mean: list[float] = []
     scale: float = 1.0
+
+    @property
+    def is_id(self) -> bool:
+        return self.name in IDS.values()
 
 
 class Schema(BaseModel):
@@ -86,7 +92,15 @@ def declare_fields(config: Config) -> list[Field]:
                 taken = column in (USER, ITEM, TIME, RELEASED, "item_ids") or column.startswith("@")
                 name = f"{side}_{column}" if taken or uses[column] > 1 else column
                 fields.append(
-                    Field(name=name, column=column, side=side, kind=kind, joined=joined, separators=section.separators)
+                    Field(
+                        name=name,
+                        column=column,
+                        side=side,
+                        kind=kind,
+                        joined=joined,
+                        separators=section.separators,
+                        array_literals=True,
+                    )
                 )
     for name, count in Counter(field.name for field in fields).items():
         if count > 1:

@@ -9,7 +9,7 @@ from ldri_tf.errors import InputError, quote
 from ldri_tf.features.schema import Field
 from ldri_tf.io.lookup import hash_text
 from ldri_tf.io.stored import whole
-from ldri_tf.io.tokens import split_values
+from ldri_tf.io.tokens import SYNONYMS, split_values
 
 
 def total_by(values: pa.Array | pa.ChunkedArray, weights: np.ndarray | None = None) -> pa.Table:
@@ -22,10 +22,33 @@ def total_by(values: pa.Array | pa.ChunkedArray, weights: np.ndarray | None = No
 def count_tokens(field: Field, values: pa.Array | pa.ChunkedArray, weights: np.ndarray | None = None) -> pa.Table:
     """How many rows hold each of a field's tokens."""
     counted = total_by(values, weights)
-    if field.kind == "categorical":
+    if field.kind != "categorical":
+        lists = split_values(whole(counted["token"]), field.separators, field.array_literals)
+        counted = total_by(lists.flatten(), counted["count"].to_numpy()[pc.list_parent_indices(lists).to_numpy()])
+    return counted if field.is_id else _merge_synonyms(counted)
+
+
+def _merge_synonyms(counted: pa.Table) -> pa.Table:
+    usual = {spelling: spellings[0] for spellings in SYNONYMS for spelling in spellings[1:]}
+    place = pc.index_in(counted["token"], pa.array(list(usual)))
+    if place.null_count == len(place):
         return counted
-    lists = split_values(whole(counted["token"]), field.separators)
-    return total_by(lists.flatten(), counted["count"].to_numpy()[pc.list_parent_indices(lists).to_numpy()])
+    return total_by(
+        pc.coalesce(pa.array(list(usual.values())).take(place), counted["token"]), counted["count"].to_numpy()
+    )
+
+
+def spellings(field: Field, tokens: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Every text that has a code, and those codes: the tokens from 1, and then their synonyms."""
+    codes = np.arange(1, len(tokens) + 1, dtype=np.int32)
+    synonyms: dict[str, int] = {}
+    for group in () if field.is_id else SYNONYMS:
+        places = pc.index_in(tokens, pa.array(group)).is_valid().to_numpy(zero_copy_only=False)
+        known = dict(zip(tokens.filter(places).to_pylist(), codes[places], strict=True))
+        synonyms |= {spelling: min(known.values()) for spelling in group if known and spelling not in known}
+    if not synonyms:
+        return tokens, codes
+    return pa.concat_arrays([tokens, pa.array(list(synonyms), tokens.type)]), np.append(codes, list(synonyms.values()))
 
 
 def most_frequent_first(counted: pa.Table) -> pa.Table:

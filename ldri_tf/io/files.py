@@ -197,8 +197,7 @@ def replacing(uri: str) -> Iterator[IO[bytes]]:
         if is_local(uri):
             os.replace(temporary, uri)
         else:
-            with _naming_failure(uri):
-                system(uri).cp_file(temporary, uri)
+            copy(temporary, uri)
     finally:
         remove(temporary)
 
@@ -225,7 +224,11 @@ def write_json(uri: str, value: Any) -> None:
 
 
 def copy(source: str, target: str) -> None:
-    """Copy one file, between any two file systems."""
+    """Copy one file, between any two file systems. Within one object store, its bytes stay there."""
+    if not is_local(target) and source.partition("://")[0] == target.partition("://")[0]:
+        with _naming_failure(source):
+            system(source).cp_file(source, target)
+        return
     with open_file(source) as reader, open_file(target, "wb") as writer:
         while chunk := reader.read(1 << 23):
             writer.write(chunk)

@@ -1,4 +1,4 @@
-"""How text becomes tokens. The SavedModel applies the same patterns, so they are all in RE2's syntax."""
+"""How text becomes tokens. The SavedModel applies the same rules, so the patterns are in RE2's syntax."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,9 @@ WHOLE_NUMBER = r"^(-?[0-9]+)\.0+$"
 """Spreadsheets and pandas write the id 9 as 9.0."""
 LIST_PUNCTUATION = r"""^[\s\v\['"]+|[\s\v\]'"]+$"""
 """What is left around a value when ['a', 'b'] is split."""
+
+SYNONYMS = (("true", "True", "TRUE"), ("false", "False", "FALSE"), ("", "\\N"))
+"""The spellings that tools give one value. A category is the same under each."""
 
 _ARRAY = r"(?s)^(\[.*\]|\{.*\}|\(.*,.*\))$"
 
@@ -47,12 +50,13 @@ def list_rewrites(separators: str, array_literals: bool = True) -> list[Rewrite]
     if not array_literals:
         return [joined]
     return [
+        Rewrite(r"^\\N$", r"^\\N$", ""),  # A database's null.
         Rewrite(_ARRAY, r"np\.\w+\(([^()]*)\)", r"\1"),  # [np.int64(1)]
         Rewrite(_ARRAY, r"\b(NULL|null|None|nan)\s*([,\]})])", r"\2"),  # {a,NULL}
         Rewrite(r"^\[[-+.\de\s]+\]$", r"\s+", separator),  # [1 2 3]
         Rewrite(_ARRAY, r"""(['"])[\s,]+(['"])""", rf"\1{separator}\2"),  # ['a' 'b'] and ["a", "b"]
         Rewrite(r"""(?s)^(\{.*\}|[\[(][^'"]*[\])])$""", ",", separator),  # {a,"b c"} and [1, 2]
-        Rewrite(_ARRAY, r"^[{(]|[})]$", ""),
+        Rewrite(rf"(?s)^(\{{.*\}}|\(.*{any_of(separators)}.*\))$", r"^[{(]|[})]$", ""),
     ]
 
 
@@ -66,7 +70,7 @@ def join_values(lists: pa.Array, separator: str = ",") -> pa.Array:
 
 def delimit(text: pa.Array, separators: str, array_literals: bool = True) -> pa.Array:
     """The cells after `list_rewrites`."""
-    if not pc.any(pc.match_substring_regex(text, r"^[\[{(]")).as_py():
+    if not pc.any(pc.match_substring_regex(text, r"^[\[{(\\]")).as_py():
         return text
     for cells, pattern, replacement in list_rewrites(separators, array_literals):
         rewritten = pc.replace_substring_regex(text, pattern, replacement)

@@ -40,7 +40,7 @@ def write_table(uri: str, parts: Iterable[pa.Table]) -> int:
             if parquet:
                 parquet.write_table(_conform(part, schema, uri))
             elif name.endswith(".jsonl"):
-                stream.write("".join(json.dumps(row, default=str) + "\n" for row in part.to_pylist()).encode())
+                stream.write("".join(_json(row) + "\n" for row in part.to_pylist()).encode())
             else:
                 _write_delimited(stream, part, "\t" if name.endswith(".tsv") else ",", header=part is first)
             rows += len(part)
@@ -48,18 +48,42 @@ def write_table(uri: str, parts: Iterable[pa.Table]) -> int:
 
 
 def _conform(part: pa.Table, schema: pa.Schema, uri: str) -> pa.Table:
+    columns = [
+        _as_text(column) if field.type == pa.string() else column
+        for field, column in zip(schema, part.columns, strict=True)
+    ]
     try:
-        return part.cast(schema)
+        return pa.table(columns, part.column_names).cast(schema)
     except (pa.ArrowException, ValueError) as error:
         raise InputError(f"The input's columns change type along the way ({error}). Write {uri} as CSV.") from None
 
 
 def _write_delimited(stream: IO[bytes], part: pa.Table, delimiter: str, header: bool) -> None:
-    columns = [pc.binary_join(c.cast(pa.list_(pa.string())), ",") if is_list(c.type) else c for c in part.columns]
     options = pyarrow.csv.WriteOptions(include_header=header, delimiter=delimiter, batch_size=1 << 14)
     text = pa.BufferOutputStream()
-    pyarrow.csv.write_csv(pa.table(columns, part.column_names), text, options)
+    pyarrow.csv.write_csv(pa.table(list(map(_as_text, part.columns)), part.column_names), text, options)
     stream.write(text.getvalue())
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """What a cell of text cannot hold as it is: a list between commas where that loses nothing, or else as JSON."""
+    if is_list(column.type) and not pa.types.is_nested(column.type.value_type):
+        lists = column.cast(pa.list_(pa.string()))
+        if pc.all(pc.invert(pc.match_substring(pc.list_flatten(lists), ",")), skip_nulls=False, min_count=0).as_py():
+            return pc.binary_join(lists, ",")
+    if pa.types.is_nested(column.type):
+        return pa.array([None if cell is None else _json(cell) for cell in column.to_pylist()], pa.string())
+    if isinstance(column.type, pa.BaseExtensionType) or "binary" in str(column.type):
+        return pa.array([cell if cell is None else _plain_value(cell) for cell in column.to_pylist()], pa.string())
+    return column
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, default=_plain_value)
+
+
+def _plain_value(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def inert(table: pa.Table) -> pa.Table:

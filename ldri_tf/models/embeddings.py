@@ -15,7 +15,7 @@ from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.noise import Noise
 
 Features = Mapping[str, tf.Tensor]
-"""By field name: codes [B], lists of codes padded with -1 [B, L], or vectors [B, size]."""
+"""By field name: codes [B], lists of codes [B, L] that are ragged or padded with -1, or vectors [B, size]."""
 Share = Callable[[tf.Tensor, list[int]], Terms]
 """From the embeddings [B, F, d] of the fields at some positions to their share of sums over all fields."""
 _SINGLE = ("categorical", "numeric")
@@ -131,6 +131,9 @@ class FieldEmbeddings(keras.layers.Layer):
         return values
 
     def _pool(self, codes: tf.Tensor, name: str, training: bool) -> tf.Tensor:
+        if isinstance(codes, tf.RaggedTensor):
+            values = self._read(codes.values + self.starts[name])
+            return tf.math.unsorted_segment_mean(values, codes.value_rowids(), codes.nrows())[:, None]
         present = tf.cast(codes >= 0, tf.int32)
         rows = self._read((self._hide(codes, [name], training) + self.starts[name]) * present)
         weights = tf.cast(present, tf.float32)

@@ -35,6 +35,8 @@ class TokenRates(keras.layers.Layer):
         columns = []
         for field, start in zip(self.fields, self.starts, strict=False):
             codes = features[field.name] if field.kind == "multi_valued" else features[field.name][:, None]
+            if isinstance(codes, tf.RaggedTensor):
+                codes = codes.to_tensor(0, shape=[None, field.usual_length])
             codes = tf.pad(codes, [(0, 0), (0, field.usual_length)])[:, : field.usual_length]
             columns.append(tf.ensure_shape(tf.where(codes > 0, codes + start, 0), [None, field.usual_length]))
         return tf.concat(columns, axis=1)

@@ -4,10 +4,12 @@ import argparse
 import importlib.util
 import logging
 import re
+import signal
 import tempfile
+import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn
 from unittest import mock
 
 import apache_beam as beam
@@ -18,29 +20,33 @@ from apache_beam.options.pipeline_options import (
     StandardOptions,
     WorkerOptions,
 )
+from apache_beam.runners.runner import PipelineState
 from apache_beam.utils import interactive_utils
 
+from ldri_tf import progress
 from ldri_tf.errors import InputError, LdriError, quote, suggest
 from ldri_tf.io import files
 from ldri_tf.preprocess.worker_package import build_worker_wheel
 
 # Beam's default runner would first try to download Prism, with no time limit.
 _LOCAL_RUNNERS = (None, "direct", "directrunner", "fnapirunner")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"Beam's flags: {message}.")
+_CANCEL_SECONDS = 300
 
 
 def parse_flags(flags: Sequence[str]) -> PipelineOptions:
     """Beam's options. Beam itself ignores a flag that it does not know, and so a misspelt one."""
-    parser = _Parser(allow_abbrev=False, conflict_handler="resolve")
-    for group in PipelineOptions.__subclasses__():
-        group._add_argparse_args(parser)
-    if unknown := parser.parse_known_args(list(flags))[1]:
-        known = [*re.findall(r"--\w+", parser.format_usage()), "--set", "--data", "--output", "--json"]
-        raise InputError(f"Unknown argument {quote(unknown[0])}.{suggest(unknown[0], known)} See `ldri --help`.")
+
+    def refuse_unknown(parser: argparse.ArgumentParser) -> None:
+        parser.exit_on_error = False
+        try:
+            unknown = parser.parse_known_args(list(flags))[1]
+        except argparse.ArgumentError as error:
+            raise InputError(f"Beam's flags: {error}.") from None
+        if unknown:
+            known = [*re.findall(r"--\w+", parser.format_usage()), "--set", "--data", "--output", "--json", "--force"]
+            raise InputError(f"Unknown argument {quote(unknown[0])}.{suggest(unknown[0], known)} See `ldri --help`.")
+
+    PipelineOptions([]).get_all_options(add_extra_args_fn=refuse_unknown)
     return PipelineOptions(list(flags))
 
 
@@ -75,12 +81,41 @@ def running(
         with _without_hint_warnings(), mock.patch.object(interactive_utils, "is_in_ipython", lambda: False):
             yield pipeline
         try:
-            state = pipeline.run().wait_until_finish()
+            state = _run_or_cancel(pipeline)
         except Exception as error:
             _raise_ours(error)
             raise
         if state != "DONE":
             raise LdriError(f"The Beam job ended as {state}. See the runner's log, then run again.")
+
+
+def _run_or_cancel(pipeline: beam.Pipeline) -> str:
+    """The job's last state. A remote job would outlive its launcher, so an interrupted wait cancels it."""
+    with _terminate_as_interrupt():
+        result = pipeline.run()
+        try:
+            return result.wait_until_finish()
+        except BaseException:
+            if not PipelineState.is_terminal(result.state):
+                progress.say("cancelling the Beam job")
+                result.cancel()
+                deadline = time.monotonic() + _CANCEL_SECONDS  # Its files are removed next, so let it stop writing.
+                while not PipelineState.is_terminal(result.state) and time.monotonic() < deadline:
+                    time.sleep(1)
+            raise
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """SIGTERM, which schedulers send, would end the process before it could cancel anything."""
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager

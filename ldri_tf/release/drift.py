@@ -1,7 +1,6 @@
 """How far new rows are from the rows that a model was trained on."""
 
 import os
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,8 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY
 from ldri_tf.features.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
 from ldri_tf.io import files, stored
-from ldri_tf.release.shelf import Shelf
+from ldri_tf.release.registry import Registry
+from ldri_tf.release.verdict import Drift
 
 _ROWS, _COMMON_VALUES = 200_000, 50
 
@@ -20,13 +20,13 @@ _ROWS, _COMMON_VALUES = 200_000, 50
 def features_of(folder: str | os.PathLike[str]) -> FeatureStore:
     """The schema and vocabularies of a run, of an export, or of a base path's stable version."""
     root = files.absolute(folder)
-    if live := Shelf(root).stable:
+    if live := Registry(root).stable:
         root = live.folder
     exported = f"{root}/{versions.EXTRA}/features"
     return FeatureStore(exported) if files.exists(exported) else RunFolder(root).require(Trained).features
 
 
-def drift(store: FeatureStore, rows: pa.Table) -> dict[str, Any]:
+def drift(store: FeatureStore, rows: pa.Table) -> Drift:
     """`rows` are labelled raw rows. A distance is the total variation: 0 for the same shares, 1 for none in common."""
     schema = store.schema
     rows = rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _ROWS)).astype(int))

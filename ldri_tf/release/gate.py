@@ -1,149 +1,178 @@
 """Whether a candidate may replace the live model."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+from scipy.special import logit
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.config.release import Gate
-from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.metrics import average, per_group
 from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import ITEM, LABEL, RELEASED, TIME, USER
 from ldri_tf.release.drift import drift, features_of
-from ldri_tf.release.gate_rows import probe, unseen_rows
-from ldri_tf.release.shelf import Version
-from ldri_tf.report.tables import with_interval
+from ldri_tf.release.evidence import FEWEST_USERS, describe, gauc_change, not_clearly_worse, shown_not_worse, user_mean
+from ldri_tf.release.gate_rows import score_in_subprocess, unseen_rows
+from ldri_tf.release.registry import Registry, Version
+from ldri_tf.release.verdict import Check, Verdict, verdict_of
 
-_FEWEST_USERS = 20
-
-
-class Check(NamedTuple):
-    name: str
-    passed: bool
-    detail: str
-    gauc_change: dict[str, float] | None = None
+_MORE_ROWS = "Give the run test days (`split.test_days: 1`), or pass later labelled rows with --rows FILE."
 
 
-def judge(run: RunFolder, export: str, live: Version | None, settings: Gate, given: Sequence[Any]) -> dict[str, Any]:
-    """The verdict: `passed`, and every check with its figures."""
-    records = [versions.record(export), *([live.record] if live and live.record else [])]
-    rows = unseen_rows(run, records, given)
-    store = run.require(Trained).features
-    figures: dict[str, Any] = {}
-    checks = list(_checks(rows, store, export, live, settings, figures))
-    return {
-        "passed": all(check.passed for check in checks),
-        "candidate": export,
-        "live_version": live and live.number,
-        "rows": 0 if rows is None else len(rows),
-        "gauc": figures.get("gauc"),
-        "checks": [check._asdict() for check in checks],
-        "drift": drift(features_of(live.folder), rows) if live and live.record and rows is not None else None,
-    }
-
-
-def _checks(
-    rows: pa.Table | None,
-    store: FeatureStore,
-    export: str,
-    live: Version | None,
-    settings: Gate,
-    figures: dict[str, Any],
-) -> Iterator[Check]:
-    """Notes the candidate's own GAUC in `figures`."""
-    advice = "Give the run test days (`split.test_days: 1`), or pass later labelled rows with --rows FILE."
+def evaluate_candidate(
+    run: RunFolder, export: str, registry: Registry, settings: Gate, given_rows: Sequence[Any]
+) -> Verdict:
+    """The verdict on an export, with every check and its figures."""
+    live = registry.stable
+    exports = [export, live.folder] if live else [export]
+    rows = unseen_rows(run, [metadata for folder in exports if (metadata := versions.metadata(folder))], given_rows)
     if rows is None:
-        yield Check("rows", False, f"There are no labelled rows that neither model was trained on. {advice}")
-        return
-    scores, failure = probe(rows, [export, *([live.folder] if live else [])])
-    if not scores or not np.isfinite(scores[0]).all():
-        yield Check("loads", False, f"The export does not serve: {'a score is not finite' if scores else failure}.")
-        return
-    yield Check("loads", True, "A fresh process loaded the export and replayed its warm-up.")
-    columns = {"user": rows[USER], "item": rows[ITEM], "label": rows[LABEL], RELEASED: rows[RELEASED]}
-    table = pa.table(columns | dict(zip(("candidate", "live"), scores, strict=False)))
-    users = per_group(table, "candidate", [])
-    figures.update(average(users))
-    if users["gauc"].count() < _FEWEST_USERS:
-        yield Check(
-            "rows", False, f"Only {users['gauc'].count()} users have both labels, and {_FEWEST_USERS} must. {advice}"
-        )
-    elif live is None:
-        yield from _against_trivial(TrivialRankers(store)(table), users, settings)
-    elif len(scores) == 1:
-        yield Check(
-            "live model",
-            False,
-            f"Version {live.number} cannot score these rows: {failure}. Roll it back, or push to a new base path.",
-        )
+        detail = f"There are no labelled rows that neither model was trained on. {_MORE_ROWS}"
+        return verdict_of([_check("rows", False, detail)], export, registry.base)
+    scores, failure = score_in_subprocess(rows, exports)
+    if not scores:
+        return verdict_of([_check("loads", False, f"The export does not serve: {failure}.")], export, registry.base)
+    trial = Trial(rows, run.require(Trained).features, settings, *scores)
+    checks = [_check("loads", True, "A fresh process loaded the export, and scored through both signatures.")]
+    if live and trial.live is None:
+        detail = f"Version {live.number} cannot score these rows: {failure}. Roll it back, or push to a new base path."
+        checks.append(_check("live model", False, detail))
     else:
-        live_users = per_group(table, "live", [])
-        yield _no_worse("against live", users, live_users, settings.tolerance)
-        for name, mask in _slices(rows, store):
-            own = [per_group(table.filter(mask), score, []) for score in ("candidate", "live")] if mask.any() else []
-            if own and own[0]["gauc"].count() >= _FEWEST_USERS:
-                yield _no_worse(f"slice: {name}", own[0], own[1], settings.slice_tolerance)
-        if live.record:
-            yield from _labels_are_sound(rows, store, live, live_users, settings)
+        checks += trial.checks(live)
+    verdict = verdict_of(checks, export, registry.base)
+    verdict["rows"], verdict["coverage"] = len(rows), trial.coverage
+    verdict["gauc"] = average(trial.users(trial.candidate["score"]))["gauc"]
+    if live:
+        verdict["live_version"] = live.number
+        verdict["drift"] = drift(features_of(live.folder), rows) if live.metadata.data else None
+    return verdict
 
 
-def _no_worse(name: str, users: pd.DataFrame, others: pd.DataFrame, tolerance: float) -> Check:
-    """Fails on a loss that is both past the tolerance and more than chance."""
-    change = paired_difference(users, others, "gauc")
-    assert change is not None
-    passed = change["mean"] >= -tolerance or change["high"] >= 0
-    figure = with_interval(change["mean"], change["low"], change["high"], "+")
-    return Check(name, passed, f"GAUC changes by {figure}; the tolerance is {tolerance:g}.", change)
+def _check(name: str, passed: bool, detail: str) -> Check:
+    return Check(name=name, passed=bool(passed), detail=detail, gauc_change=None)
 
 
-def _against_trivial(table: pa.Table, users: pd.DataFrame, settings: Gate) -> Iterator[Check]:
-    for name in TRIVIAL:
-        check = _no_worse(f"against {name}", users, per_group(table, name, []), settings.tolerance)
-        if name == "random" and check.gauc_change and check.gauc_change["low"] <= 0:
-            check = check._replace(passed=False, detail=f"{check.detail} A first model must clearly beat chance.")
-        yield check
+@dataclass
+class Trial:
+    """The gate's rows, and what `smoke_test` made of them with each model."""
 
+    rows: pa.Table
+    store: FeatureStore
+    settings: Gate
+    candidate: pa.Table
+    live: pa.Table | None = None
 
-def _slices(rows: pa.Table, store: FeatureStore) -> Iterator[tuple[str, np.ndarray]]:
-    schema = store.schema
-    cold = store.encode(rows, [schema[ITEM]])[ITEM].to_numpy() == 0
-    yield from {"cold items": cold, "warm items": ~cold}.items()
-    interval = schema.intervals.of(rows[TIME].to_numpy(), rows[RELEASED].to_numpy())
-    young = interval <= np.median(interval)
-    yield from {"younger half": young, "older half": ~young}.items()
-    for field in schema.of_side("context"):
-        if field.kind == "categorical":
-            for value in store.tokens(field)[:3]:
-                yield f"{field.name} = {value.as_py()[:40]!r}", pc.equal(rows[field.name], value).to_numpy()
+    def users(self, score: Any, mask: np.ndarray | None = None) -> pd.DataFrame:
+        table = pa.table({"user": self.rows[USER], "label": self.rows[LABEL], "score": score})
+        return per_group(table if mask is None else table.filter(mask), "score", [])
 
+    @property
+    def coverage(self) -> float:
+        return float(self.candidate["known"].to_numpy().mean())
 
-def _labels_are_sound(
-    rows: pa.Table, store: FeatureStore, live: Version, live_users: pd.DataFrame, settings: Gate
-) -> Iterator[Check]:
-    """A model trained on corrupted labels wins on its own test rows, so the labels themselves are checked."""
-    trained, schema = live.record["data"]["train"], store.schema
-    before = trained["positives"] / trained["rows"]
-    rates = {
-        "the gate's rows": rows[LABEL].to_numpy().mean(),
-        "the candidate's training": schema.train_positives / schema.train_rows,
-    }
-    factors = [rate / (1 - rate) / (before / (1 - before)) for rate in rates.values()]
-    passed = all(1 / settings.max_label_drift <= factor <= settings.max_label_drift for factor in factors)
-    now = ", ".join(f"{rate:.3f} in {where}" for where, rate in rates.items())
-    yield Check("label drift", passed, f"The positive rate was {before:.3f} in the live model's training; it is {now}.")
-    measured = (live.record["metrics"].get(split, {}).get("score", {}).get("gauc") for split in ("test", "validation"))
-    usual = live.note.get("gauc") or next(filter(None, measured), None)
-    if usual and (found := estimate(live_users, "gauc")):
-        passed = found["high"] - 0.5 >= (1 - settings.max_collapse) * (usual - 0.5)
-        figure = with_interval(found["mean"], found["low"], found["high"])
-        advice = "" if passed else " The labels are likely corrupt."
-        yield Check(
-            "live model holds", bool(passed), f"Its GAUC was {usual:.4f}, and is {figure} on these rows.{advice}"
+    def checks(self, version: Version | None) -> Iterator[Check]:
+        users = self.users(self.candidate["score"])
+        if (count := users["gauc"].count()) < FEWEST_USERS:
+            needed = f"about {len(self.rows) * 1000 // count:,} rows would do" if count else "check the labels"
+            yield _check("rows", False, f"Only {count} users have both labels: {needed}. {_MORE_ROWS}")
+            return
+        if version is None or self.live is None:
+            yield from self._against_rules(users)
+        else:
+            yield from self.against_live()
+            if version.metadata.data:
+                yield self._label_drift(version)
+                yield from self._live_model_holds(version, users, self.users(self.live["score"]))
+        yield self._coverage(version)
+        yield self._calibration()
+
+    def _not_worse(self, name: str, users: pd.DataFrame, others: pd.DataFrame) -> Check:
+        change = gauc_change(users, others)
+        return shown_not_worse(name, change, self.settings.tolerance, self.settings.margin, len(self.rows))
+
+    def _against_rules(self, users: pd.DataFrame) -> Iterator[Check]:
+        rules = TrivialRankers(self.store)(pa.table({"item": self.rows[ITEM], RELEASED: self.rows[RELEASED]}))
+        for name in TRIVIAL:
+            check = self._not_worse(f"against {name}", users, self.users(rules[name]))
+            if name == "random" and check["gauc_change"] and check["gauc_change"]["low"] <= 0:
+                check["passed"] = False
+                check["detail"] += " A first model must clearly beat chance."
+            yield check
+
+    def against_live(self) -> Iterator[Check]:
+        candidate, live, settings = self.candidate, self.live, self.settings
+        assert live is not None
+        if candidate["score"].equals(live["score"]):
+            yield _check("against live", True, "Every score is the live model's.")
+        else:
+            yield self._not_worse("against live", self.users(candidate["score"]), self.users(live["score"]))
+        # The other comparisons share one 5% chance of a false alarm.
+        compared = {"rank against live": (self.users(candidate["rank"]), self.users(live["rank"]), settings.tolerance)}
+        for name, mask in self._slices():
+            if mask.any() and (sliced := self.users(candidate["score"], mask))["gauc"].count() >= FEWEST_USERS:
+                compared[f"slice: {name}"] = sliced, self.users(live["score"], mask), settings.slice_tolerance
+        for name, (ours, theirs, tolerance) in compared.items():
+            yield not_clearly_worse(name, gauc_change(ours, theirs, 1 - 0.05 / len(compared)), tolerance)
+
+    def _slices(self) -> Iterator[tuple[str, np.ndarray]]:
+        schema, rows = self.store.schema, self.rows
+        context = [field for field in schema.of_side("context") if field.kind == "categorical"]
+        codes = {name: column.to_numpy() for name, column in self.store.encode(rows, [schema[ITEM], *context]).items()}
+        yield from {"cold items": codes[ITEM] == 0, "warm items": codes[ITEM] != 0}.items()
+        interval = schema.intervals.of(rows[TIME].to_numpy(), rows[RELEASED].to_numpy())
+        young = interval <= np.median(interval)
+        yield from {"younger half": young, "older half": ~young}.items()
+        for field in context:
+            for code, value in enumerate(self.store.tokens(field)[:3].to_pylist(), 1):
+                yield f"{field.name} = {value[:40]!r}", codes[field.name] == code
+
+    def _coverage(self, version: Version | None) -> Check:
+        """`rank` gives one score to all the items that it does not know."""
+        usual = (version.release.coverage if version else None) or 1.0
+        least = self.settings.min_coverage * usual
+        detail = f"`rank` knows the item of {self.coverage:.0%} of the rows, and must know {least:.0%}."
+        if self.coverage < least:
+            detail += " Check `export.live_items` and the item table, or lower `gate.min_coverage` once."
+        return _check("rank knows the items", self.coverage >= least, detail)
+
+    def _calibration(self) -> Check:
+        """Lost clicks in training lower every score, which no ranking metric shows."""
+        rate = self.rows[LABEL].to_numpy().mean()
+        means = [scores["probability"].to_numpy().mean() for scores in (self.candidate, self.live) if scores]
+        error, *live_error = (abs(logit(mean) - logit(rate)) for mean in means)
+        passed = error <= max([np.log(self.settings.max_miscalibration), *live_error])
+        detail = f"The mean probability is {means[0]:.3f}, and the positive rate {rate:.3f}."
+        detail += f" The live model's is {means[1]:.3f}." if live_error else ""
+        return _check("calibration", passed, detail)
+
+    def _label_drift(self, version: Version) -> Check:
+        """A model trained on corrupted labels wins on its own test rows, so the labels themselves are checked."""
+        trained, schema = version.metadata.data["train"], self.store.schema
+        before = trained.positives / trained.rows
+        rates = {
+            "the gate's rows": self.rows[LABEL].to_numpy().mean(),
+            "the candidate's training": schema.train_positives / schema.train_rows,
+        }
+        passed = all(
+            abs(logit(rate) - logit(before)) <= np.log(self.settings.max_label_drift) for rate in rates.values()
         )
+        now = ", ".join(f"{rate:.3f} in {where}" for where, rate in rates.items())
+        detail = f"The positive rate was {before:.3f} in the live model's training; it is {now}."
+        return _check("label drift", passed, detail)
+
+    def _live_model_holds(self, version: Version, users: pd.DataFrame, live_users: pd.DataFrame) -> Iterator[Check]:
+        """Corrupt labels make the live model collapse. So does age, but then it beats chance, and a new one holds."""
+        reported = (version.metadata.metrics.get(split, {}).get("score", {}) for split in ("test", "validation"))
+        usual = version.release.gauc or next((metrics["gauc"] for metrics in reported if metrics.get("gauc")), None)
+        if usual:
+            new, old = (user_mean(table["gauc"].to_numpy(), table["rows"].to_numpy()) for table in (users, live_users))
+            least = 0.5 + (1 - self.settings.max_collapse) * (usual - 0.5)
+            passed = old["high"] >= least or (old["low"] > 0.5 and new["low"] >= least)
+            detail = f"Its GAUC was {usual:.4f}, and is {describe(old)} on these rows."
+            yield _check("live model holds", passed, detail if passed else f"{detail} The labels are likely corrupt.")

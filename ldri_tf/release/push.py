@@ -2,22 +2,41 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import yaml
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
-from ldri_tf.config import Config
+from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config.base import Section
 from ldri_tf.config.release import Gate
 from ldri_tf.config_file import Overrides, apply_overrides, validate
 from ldri_tf.errors import InputError, Refused
 from ldri_tf.io import files
-from ldri_tf.release.gate import Check, judge
-from ldri_tf.release.shelf import Shelf, retire, write_model_config
+from ldri_tf.release import registry as changes
+from ldri_tf.release.registry import Registry, ReleaseInfo
+from ldri_tf.release.verdict import Check, Verdict, verdict_of
 
 Folder = str | os.PathLike[str]
+
+
+class Rollback(TypedDict):
+    version: int
+    copy_of: int
+    withdrew: int
+
+
+class VersionSummary(TypedDict):
+    version: int
+    labels: list[str]
+    copy_of: int | None
+    withdrawn: bool
+    gate_gauc: float | None
+    timezone: str | None
+    created: str
+    data: dict[str, dict[str, int]]
+    metrics: dict[str, dict[str, dict[str, float | None]]]
 
 
 class _Settings(Section):
@@ -32,104 +51,148 @@ def push(
     canary: bool = False,
     keep: int = 10,
     overrides: Overrides = (),
-) -> dict[str, Any]:
-    """Gate a run's export against the stable version under `base`, and publish it. Returns the verdict.
+) -> Verdict:
+    """Gate a run's export against the stable version under `base`, and publish it as the next version.
 
     Args:
+        output: A run folder.
+        base: The folder that the server watches.
         rows: Labelled files or DataFrames to compare on, in place of the run's test rows.
         canary: Move only the canary label. Pushing the same run again without this makes it stable.
         keep: How many versions to keep.
         overrides: Settings of the `gate` section, by dotted key.
 
+    Returns:
+        The verdict, with the new `version`. docs/daily.md lists its keys.
+
     Raises:
         Refused: with the verdict, and then no version was added.
+
+    Example:
+        >>> verdict = ldri_tf.push("runs/news", "released")
+        >>> verdict["passed"], verdict["version"]
+        (True, 1)
     """
     run, base = RunFolder(output), check_base(base, output)
-    trained, numbers = run.require(Trained), versions.complete(run.exports)
-    export = f"{run.exports}/{max(numbers, default=1)}"
-    record = versions.record(export) if numbers else {}
-    if record.get("model") != trained.fingerprint:
-        raise InputError(f"{run.root} has no export of its current model. Run `ldri export` first.")
+    run.require(Trained)
     settings = validate(_Settings, apply_overrides({"gate": _gate_of(run)}, overrides), "--set").gate
     rows = list(rows) if isinstance(rows, list | tuple) else [rows]
-    while True:
-        shelf = Shelf(base)
-        current = shelf.canary if canary else shelf.stable
-        if current and current.record.get("fingerprint") == record["fingerprint"]:
-            write_model_config(base)  # A push that was killed may not have come this far.
-            return {"passed": True, "version": current.number, "already_live": True, "checks": []}
-        if record["model"] in shelf.withdrawn:
-            check = Check("rolled back", False, "This model was rolled back. `ldri rollback --to VERSION` restores it.")
-            verdict: dict[str, Any] = {"passed": False, "candidate": export, "checks": [check._asdict()]}
-        else:
-            verdict = judge(run, export, shelf.stable, settings, rows)
-        if Shelf(base).labels == shelf.labels:  # Otherwise another push came first, and is now the one to beat.
-            break
-    if verdict["passed"]:
-        verdict["version"] = shelf.add(export, shelf.withdrawn, canary=canary, gauc=verdict["gauc"])
-        verdict["retired"] = retire(base, max(keep, 1))
-    files.write_json(run.verdict_uri, verdict)
+    with run.locked():
+        verdict = None
+        while verdict is None:  # Another push or a rollback came first, and changed the version to beat.
+            verdict = _attempt(run, Registry(base), settings, rows, canary)
+        if verdict["passed"]:
+            verdict["retired"] = changes.prune(base, max(keep, 1))
     if not verdict["passed"]:
         failed = " ".join(f"{check['name']}: {check['detail']}" for check in verdict["checks"] if not check["passed"])
-        raise Refused(f"The gate refused {export}. {failed}", verdict)
+        raise Refused(f"The gate refused {verdict['candidate']}. {failed}", verdict)
     return verdict
 
 
+def _attempt(run: RunFolder, registry: Registry, settings: Gate, rows: list[Any], canary: bool) -> Verdict | None:
+    from ldri_tf.release.gate import evaluate_candidate
+
+    export, metadata = _current_export(run)
+    if registry.versions:
+        changes.write_model_config(registry.base)  # A command that was killed may not have come this far.
+    current = registry.canary if canary else registry.stable
+    if current and current.metadata.fingerprint == metadata.fingerprint:
+        verdict = verdict_of([], export, registry.base)
+        verdict["version"], verdict["already_live"] = current.number, True
+        if not files.is_file(run.verdict_uri) or files.read_json(run.verdict_uri)["passed"] is False:
+            files.write_json(run.verdict_uri, verdict)
+        return verdict
+    if registry.is_withdrawn(metadata):
+        verdict = verdict_of([_withdrawal(registry, metadata)], export, registry.base)
+    else:
+        verdict = evaluate_candidate(run, export, registry, settings, rows)
+    files.write_json(run.verdict_uri, verdict)  # Before the version, so that the next run knows of this base.
+    if verdict["passed"]:
+        info = ReleaseInfo(canary=canary, gauc=verdict["gauc"], coverage=verdict["coverage"])
+        number = changes.release(registry, export, info)
+        if number is None:
+            return None
+        verdict["version"] = number
+        files.write_json(run.verdict_uri, verdict)
+    return verdict
+
+
+def _current_export(run: RunFolder) -> tuple[str, ExportMetadata]:
+    export = f"{run.exports}/{max(versions.complete(run.exports), default=1)}"
+    metadata = versions.metadata(export)
+    if metadata is None or metadata.model != run.require(Trained).model:
+        raise InputError(f"{run.root} has no export of its current model. Run `ldri export` first.")
+    return export, metadata
+
+
+def _withdrawal(registry: Registry, metadata: ExportMetadata) -> Check:
+    detail = "This model was rolled back. `ldri rollback --to VERSION` restores it."
+    if registry.withdrawn.isdisjoint({metadata.model, metadata.fingerprint}):
+        detail = "It descends by warm start from a model that was rolled back. The next training starts cold."
+    return Check(name="rolled back", passed=False, detail=detail, gauc_change=None)
+
+
 def check_base(base: Folder, output: Folder) -> str:
-    uri = files.absolute(base)
-    if files.is_file(uri) or uri == RunFolder(output).exports:
+    """The base path's URI, if a push can write there."""
+    uri, run = files.absolute(base), RunFolder(output)
+    if files.is_file(uri) or uri in (run.root, run.exports):
         raise InputError(f"{uri} cannot be a base path. Give a folder outside the run, for the released versions.")
+    Registry(uri).server_path()
     return uri
 
 
 def _gate_of(run: RunFolder) -> dict[str, Any]:
-    stored = (
-        yaml.safe_load(files.read_bytes(run.config_uri))
-        if files.is_file(run.config_uri)
-        else run.require(Trained).config
-    )
-    return validate(Config, stored, run.config_uri).gate.model_dump()
+    """The settings of the last command in the folder, which may be later than its model."""
+    if files.is_file(run.config_uri):
+        return yaml.safe_load(files.read_bytes(run.config_uri)).get("gate") or {}
+    return run.require(Trained).config["gate"]
 
 
-def rollback(base: Folder, to: int | None = None) -> dict[str, Any]:
-    """Withdraw the highest version, by publishing a copy of the last stable one before it, or of `to`.
+def rollback(base: Folder, to: int | None = None) -> Rollback:
+    """Serve an earlier version again, by publishing a copy of it, and withdraw the versions since.
 
     A copy works on every server, with a model config or without, and whatever it has loaded.
+
+    Args:
+        base: The folder that `push` fills.
+        to: The version to restore. By default, the last stable one before the highest.
+
+    Returns:
+        The new `version`, the one that it is a `copy_of`, and the highest that it `withdrew`.
+
+    Example:
+        >>> _ = ldri_tf.push("runs/news", "rolled-back")
+        >>> ldri_tf.rollback("rolled-back", to=1)
+        {'version': 2, 'copy_of': 1, 'withdrew': 1}
     """
-    shelf = _filled_shelf(base)
-    withdrawn = shelf.withdrawn | {shelf.versions[-1].model}
-    if to is None:
-        earlier = [
-            version for version in shelf.versions if version.model not in withdrawn and not version.note.get("canary")
-        ]
-    else:
-        earlier = [version for version in shelf.versions if version.number == to]
-    if not earlier:
-        which = "no earlier version to go back to" if to is None else f"no version {to}"
-        raise InputError(f"{shelf.base} has {which}. `ldri versions` lists what it holds.")
-    target = earlier[-1]
-    number = shelf.add(target.folder, withdrawn - {target.model}, copy_of=target.number, gauc=target.note.get("gauc"))
-    return {"version": number, "copy_of": target.number, "withdrew": shelf.versions[-1].number}
+    copy, displaced = changes.restore(_filled(base).base, to)
+    return Rollback(version=copy.number, copy_of=copy.release.copy_of or 0, withdrew=displaced.number)
 
 
-def list_versions(base: Folder) -> list[dict[str, Any]]:
-    shelf = _filled_shelf(base)
+def remove_version(base: Folder, number: int) -> None:
+    changes.remove(_filled(base).base, number)
+
+
+def list_versions(base: Folder) -> list[VersionSummary]:
+    registry = _filled(base)
     return [
-        {
-            "version": version.number,
-            "labels": [label for label, number in shelf.labels.items() if number == version.number],
-            "copy_of": version.note.get("copy_of"),
-            "withdrawn": version.model in shelf.withdrawn,
-            "gate_gauc": version.note.get("gauc"),
-            "timezone": version.record.get("config", {}).get("timezone"),
-        }
-        | {key: version.record.get(key) for key in ("created", "data", "metrics")}
-        for version in shelf.versions
+        VersionSummary(
+            version=version.number,
+            labels=[label for label, number in registry.labels.items() if number == version.number],
+            copy_of=version.release.copy_of,
+            withdrawn=registry.is_withdrawn(version.metadata),
+            gate_gauc=version.release.gauc,
+            timezone=version.metadata.config.get("timezone"),
+            created=version.metadata.created,
+            data={name: split.model_dump(exclude={"shards"}) for name, split in version.metadata.data.items()},
+            metrics=version.metadata.metrics,
+        )
+        for version in registry.versions
     ]
 
 
-def _filled_shelf(base: Folder) -> Shelf:
-    shelf = Shelf(files.absolute(base))
-    if not shelf.versions:
-        raise InputError(f"{shelf.base} has no versions. Give the folder that `ldri push --to` fills.")
-    return shelf
+def _filled(base: Folder) -> Registry:
+    registry = Registry(files.absolute(base))
+    if not registry.versions:
+        raise InputError(f"{registry.base} has no versions. Give the folder that `ldri push --to` fills.")
+    return registry

@@ -7,13 +7,14 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.ml.inference.base import ModelHandler, RunInference
 
-from ldri_tf.config.reading import is_frame
+from ldri_tf.artifacts.run_folder import RunFolder
+from ldri_tf.artifacts.snapshot import Snapshot
 from ldri_tf.errors import InputError
 from ldri_tf.io import files, stored
 from ldri_tf.io.tables import Block, Table
 from ldri_tf.io.writing import write_table
 from ldri_tf.preprocess.runners import running
-from ldri_tf.scoring.model import Model, column_names, empty_result
+from ldri_tf.scoring.tables import TableScorer, column_names, empty_result
 
 _MODEL_NEEDS = ("tensorflow", "tf-keras", "tensorflow-recommenders")
 
@@ -21,15 +22,18 @@ _MODEL_NEEDS = ("tensorflow", "tf-keras", "tensorflow-recommenders")
 class _Handler(ModelHandler):
     """An example is a named block of rows, so each batch is one example."""
 
-    def __init__(self, folder: str, columns: list[str]) -> None:
+    def __init__(self, folder: str, model: str, columns: list[str]) -> None:
         super().__init__()
-        self.folder, self.columns = folder, columns
+        self.folder, self.model, self.columns = folder, model, columns
 
-    def load_model(self) -> Model:
-        return Model(self.folder)
+    def load_model(self) -> TableScorer:
+        snapshot = Snapshot(RunFolder(self.folder))
+        if snapshot.trained.model != self.model:
+            raise InputError(f"{self.folder} was trained again while its model was scoring. Run the command again.")
+        return TableScorer(snapshot)
 
     def run_inference(
-        self, batch: Sequence[tuple[str, Block]], model: Model, inference_args: Any = None
+        self, batch: Sequence[tuple[str, Block]], model: TableScorer, inference_args: Any = None
     ) -> Iterable[Any]:
         return [(name, model.with_scores(block, self.columns)) for name, block in batch]
 
@@ -40,20 +44,18 @@ class _Handler(ModelHandler):
         return sum(block.cells.nbytes for _, block in batch)
 
 
-def score_with_beam(model: Model, table: Table, output: str, flags: Sequence[str]) -> int:
+def score_with_beam(folder: str, model: str, table: Table, output: str, flags: Sequence[str]) -> int:
     """Workers write parts beside `output`, which are then joined in the input's order."""
-    if any(map(is_frame, table.sources)):
-        raise InputError("Beam's workers read files. Save the DataFrame, or score it without Beam's flags.")
     work, columns = f"{files.parent(output)}/.{files.name(output)}.{uuid.uuid4().hex[:8]}.parts", column_names(table)
     try:
-        with running(flags, f"{work}/", [model.run.root, *table.sources], _MODEL_NEEDS) as pipeline:
+        with running(flags, f"{work}/", [folder, *table.sources], _MODEL_NEEDS) as pipeline:
             _ = (
                 pipeline
                 | "Files" >> beam.Create(range(len(table.sources)))
                 | "CutFiles" >> beam.FlatMap(lambda n: [(n, piece) for piece in table.pieces(table.sources[n])])
                 | "SpreadPieces" >> beam.Reshuffle()
                 | "ReadBatches" >> beam.FlatMapTuple(lambda number, piece: table.named_blocks(number, piece))
-                | "Score" >> RunInference(_Handler(model.run.root, columns))
+                | "Score" >> RunInference(_Handler(folder, model, columns))
                 | "WriteParts" >> beam.MapTuple(lambda name, part: stored.save(f"{work}/{name}.parquet", part))
             )
         parts = [name for name in files.children(work) if name.endswith(".parquet")]

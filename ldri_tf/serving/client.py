@@ -6,17 +6,13 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from ldri_tf.artifacts.model_config import MODEL_NAME
-from ldri_tf.config.reading import Reading
-from ldri_tf.errors import InputError, examples, quote
+from ldri_tf.errors import InputError, ServingError, examples, quote
 from ldri_tf.features.schema import ITEM, OUTPUTS, TIME, USER
-from ldri_tf.io import cells
-from ldri_tf.io.tables import Block, Table
-from ldri_tf.io.times import times
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, specs_of, to_arrays
-from ldri_tf.serving.transports import Grpc, Rest, ServingError
+from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, row_to_arrays
+from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, specs_of
+from ldri_tf.serving.transports import Grpc, Rest
 
 T = TypeVar("T")
 _RETRIES = 3
@@ -24,14 +20,25 @@ _CANDIDATES_AT_ONCE = 20_000
 
 
 class Client:
-    """
+    """A client for a ranker that TF Serving or `ldri serve` serves.
+
     Args:
         address: "http://host:8501" for REST, or "grpc://host:8500". "https" and "grpcs" use TLS.
+        model: The name that the server gives it.
         version: A version to call, in place of the highest.
         label: A label to call, such as "stable".
         timeout: The deadline of each request in seconds, its retries included.
-        max_rows: The most rows in one request. Keep it within the server's `max_batch_size`.
+        max_rows: The most rows in one request of `score`.
         timezone: The zone of times that are written without one. Without it, such times are refused.
+
+    Raises:
+        ServingError: from any call that the server refuses or does not answer.
+
+    Example:
+        >>> with ldri_tf.Server("runs/news/export", 0, 0) as server, ldri_tf.Client(server.rest_url) as client:
+        ...     ranked = client.rank("003", ["s-001", "s-002"], "2024-04-05T12:00Z")
+        >>> list(ranked)
+        ['item_id', 'score', 'score_iter', 'matching', 'recency']
     """
 
     def __init__(
@@ -49,95 +56,108 @@ class Client:
         if scheme not in ("http", "https", "grpc", "grpcs"):
             raise InputError(f"{quote(address)} is no address. Write http://host:8501 or grpc://host:8500.")
         self._transport = (Grpc if scheme.startswith("grpc") else Rest)(address, model, version, label)
-        self.timeout, self.max_rows, self.timezone = timeout, max_rows, timezone
+        self.timeout, self.max_rows, self.timezone, self._label = timeout, max_rows, timezone, label
         self._specs: dict[str, dict[str, Spec]] = {}
 
     def status(self) -> list[dict[str, Any]]:
-        """Each version's `version`, `state` and `status`."""
+        """Ask which versions are loaded.
+
+        Returns:
+            Each version's `version`, `state` and `status`.
+        """
         return self._retrying(self._transport.status)
 
     def metadata(self) -> dict[str, dict[str, Spec]]:
-        """Each signature's inputs, with their types and shapes."""
-        found = self._retrying(self._transport.signatures)
-        self._specs = {name: specs_of(signature) for name, signature in found.items() if not name.startswith("__")}
+        """Ask what the model takes.
+
+        Returns:
+            By signature and input, its `dtype` and `shape`.
+        """
+        signatures = self._retrying(self._transport.signatures)
+        self._specs = {name: specs_of(signature) for name, signature in signatures.items() if not name.startswith("__")}
         return self._specs
 
     def score(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """The rows with their scores. They need a column for each input of `serving_default`."""
-        inputs = self._arrays(rows, self._inputs_of(DEFAULT))
-        parts = [
-            self._predict(DEFAULT, {name: values[start : start + self.max_rows] for name, values in inputs.items()})
-            for start in range(0, len(rows), self.max_rows)
-        ]
-        return rows.assign(**_joined(parts))
+        """Score rows through `serving_default`.
+
+        Args:
+            rows: A column for each of its inputs.
+
+        Returns:
+            The rows, in order, with the four scores added.
+        """
+
+        def call(specs: dict[str, Spec]) -> list[Arrays]:
+            inputs, step = frame_to_arrays(rows, specs, self.timezone), self.max_rows
+            requests = (
+                {name: values[at : at + step] for name, values in inputs.items()} for at in range(0, len(rows), step)
+            )
+            return [self._predict(DEFAULT, request) for request in requests]
+
+        return rows.assign(**_joined(self._following_versions(DEFAULT, call)))
 
     def rank(self, user: Any, items: Sequence[Any], time: Any = None, **context: Any) -> pd.DataFrame:
-        """The candidates with their scores, best first. The index is each one's place in `items`.
+        """Order candidates for a user, through `rank`.
 
-        `time` is now by default. A context feature that is left out is missing.
+        Args:
+            user: The user's id.
+            items: The candidates' ids.
+            time: Unix seconds, a datetime or an ISO time. Now by default.
+            context: The request's context features. One that is left out is missing.
+
+        Returns:
+            `item_id` and the four scores, best first. The index is each one's place in `items`.
         """
-        specs = {name: spec for name, spec in self._inputs_of(RANK).items() if name != CANDIDATES}
-        if unknown := context.keys() - specs.keys():
-            raise InputError(f"The model has no context {examples(unknown)}. Its inputs are {examples(specs, 40)}.")
-        given = {USER: user, TIME: int(clock.time()) if time is None else time} | context
-        if all(type(value) is {"string": str, "int64": int}.get(specs[name].dtype) for name, value in given.items()):
-            request = to_arrays(pa.table({name: [value] for name, value in given.items()}), specs)
-        else:
-            request = self._arrays(pd.DataFrame([dict.fromkeys(specs) | given]), specs)
-        if request[TIME][0] > 1e11:
-            raise InputError(f"`time` is {request[TIME][0]}. Give Unix seconds, a datetime or an ISO time.")
         items = list(items)
-        ids = np.array([[str(item) for item in items]], object)
-        parts = []
-        for start in range(0, len(items), _CANDIDATES_AT_ONCE):
-            some = ids[:, start : start + _CANDIDATES_AT_ONCE]
-            reply = self._predict(RANK, request | {CANDIDATES: some})
-            parts.append({name: values[:, : some.size] for name, values in reply.items()})  # A batching server pads.
-        scores = _joined(parts)
+        ids, given = id_array(items), {USER: user, TIME: int(clock.time()) if time is None else time} | context
+
+        def call(specs: dict[str, Spec]) -> list[Arrays]:
+            specs = {name: spec for name, spec in specs.items() if name != CANDIDATES}
+            if unknown := context.keys() - specs.keys():
+                raise InputError(f"The model has no context {examples(unknown)}. Its inputs are {examples(specs, 40)}.")
+            request, parts = row_to_arrays(given, specs, self.timezone), []
+            for start in range(0, len(items), _CANDIDATES_AT_ONCE):
+                some = ids[None, start : start + _CANDIDATES_AT_ONCE]
+                reply = self._predict(RANK, request | {CANDIDATES: some})
+                parts.append(
+                    {name: values[:, : some.size] for name, values in reply.items()}
+                )  # A batching server pads.
+            return parts
+
+        scores = _joined(self._following_versions(RANK, call))
         order = np.argsort(-scores["score"], kind="stable")
         ranked = {ITEM: [items[n] for n in order.tolist()]} | {name: values[order] for name, values in scores.items()}
         return pd.DataFrame(ranked, order, copy=False)
 
-    def _inputs_of(self, signature: str) -> dict[str, Spec]:
-        return (self._specs or self.metadata())[signature]
-
-    def _arrays(self, rows: pd.DataFrame, specs: dict[str, Spec]) -> Arrays:
-        blocks = Table([rows], Reading(), list(specs)).blocks()
-        parts = [pa.table({name: self._read(block, name, spec) for name, spec in specs.items()}) for block in blocks]
-        return to_arrays(pa.concat_tables(parts), specs) if parts else {}
-
-    def _read(self, block: Block, name: str, spec: Spec) -> Any:
-        if spec.dtype == "string":
-            return block.text(name)
-        if len(spec.shape) == 2:
-            return cells.vectors(block, name)
-        values, fault = (
-            times(block, name, self.timezone or "UTC") if spec.dtype == "int64" else cells.numbers(block, name)
-        )
-        block.refuse(fault)
-        if spec.dtype == "int64" and self.timezone is None:
-            local = values != times(block, name, "Asia/Tokyo")[0]
-            block.refuse(
-                fault._replace(rows=local, problem="has no time zone", remedy="Pass the model's `timezone` to Client")
-            )
-        return values
+    def _following_versions(self, signature: str, call: Callable[[dict[str, Spec]], T]) -> T:
+        """Call with the signature's inputs, and again if that fails because a new version takes others."""
+        specs = (self._specs or self.metadata())[signature]
+        try:
+            return call(specs)
+        except (ServingError, InputError) as error:
+            if getattr(error, "reason", "refused") != "refused" or self.metadata()[signature] == specs:
+                raise
+        return call(self._specs[signature])
 
     def _predict(self, signature: str, inputs: Arrays) -> Arrays:
-        try:
-            return self._retrying(lambda timeout: self._transport.predict(signature, inputs, timeout))
-        except ServingError:
-            self._specs = {}  # A new version may take other inputs.
-            raise
+        return self._retrying(lambda timeout: self._transport.predict(signature, inputs, timeout))
 
     def _retrying(self, call: Callable[[float], T]) -> T:
-        """Every call only reads, so one that did not reach the model can be sent again."""
+        """Every call only reads, so one that did not reach the model can be sent again.
+
+        A label can point at an unloaded version until the server next reads its config, so that is waited out.
+        """
         deadline, attempt = clock.monotonic() + self.timeout, 0
         while True:
             try:
                 return call(max(deadline - clock.monotonic(), 1e-3))
             except ServingError as error:
-                pause, attempt = 0.1 * 2**attempt, attempt + 1
-                if not error.retryable or attempt > _RETRIES or clock.monotonic() + pause >= deadline:
+                pause, attempt = min(0.1 * 2**attempt, 0.5), attempt + 1
+                is_moving = self._label and error.reason == "unloaded"
+                if (
+                    not (is_moving or (error.retryable and attempt <= _RETRIES))
+                    or clock.monotonic() + pause >= deadline
+                ):
                     raise
                 clock.sleep(pause)
 

@@ -6,16 +6,12 @@ import numpy as np
 import pydantic_core
 import requests
 
-from ldri_tf.errors import LdriError
+from ldri_tf.errors import ServingError
 from ldri_tf.serving.tensors import Arrays
 
 
-class ServingError(LdriError):
-    """A call failed. `retryable` is true only if the server was not reached, or said that it was unavailable."""
-
-    def __init__(self, message: str, retryable: bool = False) -> None:
-        super().__init__(message)
-        self.retryable = retryable
+def _reason(message: str | None) -> str:
+    return "unloaded" if "Servable not found" in (message or "") else "refused"
 
 
 class Rest:
@@ -31,14 +27,13 @@ class Rest:
         try:
             reply = self.session.request("POST" if data else "GET", url, data=data, timeout=timeout, **self.settings)
         except requests.Timeout:
-            raise ServingError(f"{url} did not answer before the deadline. Raise `timeout`.") from None
+            raise ServingError(f"{url} did not answer before the deadline. Raise `timeout`.", "late") from None
         except requests.RequestException as error:
             advice = "Is the server running, and is this its REST port?"
-            raise ServingError(f"{url} cannot be reached ({type(error).__name__}). {advice}", True) from None
+            raise ServingError(f"{url} cannot be reached ({type(error).__name__}). {advice}", "unavailable") from None
         if not reply.ok:
-            raise ServingError(
-                f"{url} answered {reply.status_code}: {reply.text[:600]}", reply.status_code in (502, 503)
-            )
+            reason = "unavailable" if reply.status_code in (502, 503) else _reason(reply.text)
+            raise ServingError(f"{url} answered {reply.status_code}: {reply.text[:600]}", reason)
         try:
             return pydantic_core.from_json(reply.content)
         except ValueError:
@@ -88,9 +83,8 @@ class Grpc:
                 "UNAVAILABLE": " Is the server running, and is this its gRPC port?",
                 "DEADLINE_EXCEEDED": " It did not answer before the deadline. Raise `timeout`.",
             }.get(code, "")
-            raise ServingError(
-                f"{self.address} answered {code}: {error.details()}.{advice}", code == "UNAVAILABLE"
-            ) from None
+            reason = {"UNAVAILABLE": "unavailable", "DEADLINE_EXCEEDED": "late"}.get(code, _reason(error.details()))
+            raise ServingError(f"{self.address} answered {code}: {error.details()}.{advice}", reason) from None
 
     def predict(self, signature: str, inputs: Arrays, timeout: float) -> Arrays:
         request = self.protos.predict_request(signature, inputs, self.spec)

@@ -1,5 +1,6 @@
 """The training loop."""
 
+import hashlib
 import math
 import time
 from collections.abc import Callable
@@ -68,6 +69,15 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
     average.swap()
     squares = [table.squares for table in stepper.tables]
     save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
+    result.digest, result.probability = _digest(method), method.fitted_output
+
+
+def _digest(method: Method) -> str:
+    """A difference anywhere in a training reaches the dense layers, so a large table's first rows are enough."""
+    digest = hashlib.sha256()
+    for weight in method.trainable_variables:
+        digest.update((weight[:100_000] if weight.shape.rank else weight).numpy().tobytes())
+    return digest.hexdigest()[:24]
 
 
 def _epoch_trainer(

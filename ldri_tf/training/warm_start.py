@@ -5,7 +5,6 @@ import numpy as np
 from ldri_tf.artifacts.run_folder import Prepared, Trained
 from ldri_tf.config.model import Training
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.io.lookup import Lookup
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.storage import load_method, restore_checkpoint
@@ -54,5 +53,5 @@ def _old_codes(name: str, store: FeatureStore, earlier: FeatureStore) -> np.ndar
     field = store.schema[name]
     if field.kind in ("numeric", "vectors"):
         return np.arange(field.size)
-    found = Lookup(earlier.tokens(field)).find(store.tokens(field))
-    return np.append(0, np.where(found < 0, -1, found + 1))
+    codes = FeatureStore(earlier.folder).codes(field, store.tokens(field))
+    return np.append(0, np.where(codes == 0, -1, codes))

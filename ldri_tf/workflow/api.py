@@ -7,6 +7,7 @@ from typing import Any, Literal
 from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.config import Config
 from ldri_tf.config_file import ConfigLike, Overrides, load_config, validate
+from ldri_tf.forks import refuse_after_fork
 from ldri_tf.io import files
 from ldri_tf.scoring.model import Model
 from ldri_tf.workflow.evaluate import describe_data, evaluate, summarise
@@ -25,6 +26,7 @@ def run(
     overrides: Overrides = (),
     data: str | None = None,
     beam_flags: Sequence[str] = (),
+    force: bool = False,
 ) -> Model:
     """Prepare, train, evaluate and export. A stage whose inputs and settings are unchanged is skipped.
 
@@ -34,32 +36,42 @@ def run(
         data: The folder with a preset's files.
         beam_flags: Beam's own flags, such as ["--runner", "DataflowRunner", ...].
     """
-    run_stages(load_config(config, overrides, data), output, "export", beam_flags)
+    run_stages(load_config(config, overrides, data), output, "export", beam_flags, force=force)
     return load(output)
 
 
-def run_stages(config: Config, output: Folder, last: Stage, beam_flags: Sequence[str] = ()) -> dict[str, Any]:
+def run_stages(
+    config: Config,
+    output: Folder,
+    last: Stage,
+    beam_flags: Sequence[str] = (),
+    *,
+    force: bool = False,
+    base: str | None = None,
+) -> dict[str, Any]:
     """Bring the stages up to `last` up to date. Returns what they found, and where their files are."""
-    folder = RunFolder(output)
+    refuse_after_fork()
+    folder = RunFolder(output, force)
     _check_early(config, last)
-    prepared = prepare(config, folder, beam_flags)
-    places = {"run": folder.root} | (
-        {"rejected rows": prepared.rejects_uri} if files.exists(prepared.rejects_uri) else {}
-    )
-    summary: dict[str, Any] = {"data": describe_data(prepared)}
-    if last != "prepare":
-        trained = train(config, folder, prepared)
-        summary["training"] = {"best_epoch": trained.best_epoch, "history": trained.history}
-    folder.save_config(config)
-    if last in ("evaluate", "export"):
-        from ldri_tf.report.page import write_run_report
+    with folder.locked():
+        prepared = prepare(config, folder, beam_flags, base)
+        places = {"run": folder.root}
+        if files.exists(prepared.rejects_uri):
+            places["rejected rows"] = prepared.rejects_uri
+        summary: dict[str, Any] = {"data": describe_data(prepared)}
+        if last != "prepare":
+            trained = train(config, folder, prepared)
+            summary["training"] = {"best_epoch": trained.best_epoch, "history": trained.history}
+        folder.save_config(config)
+        if last in ("evaluate", "export"):
+            from ldri_tf.report.page import write_run_report
 
-        scored = evaluate(config, folder, prepared, trained)
-        summary = summarise(config, prepared, trained, scored)
-        write_run_report(folder, config, scored, summary)
-        places |= {"metrics": folder.metrics_uri, "report": folder.report_uri}
-    if last == "export":
-        places["SavedModel"] = export(config, folder, trained, scored)
+            scored = evaluate(config, folder, prepared, trained)
+            summary = summarise(config, prepared, trained, scored)
+            write_run_report(folder, config, scored, summary)
+            places |= {"metrics": folder.metrics_uri, "report": folder.report_uri}
+        if last == "export":
+            places["SavedModel"] = export(config, folder, trained, scored)
     return summary | {"files": places}
 
 

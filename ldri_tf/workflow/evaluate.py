@@ -5,16 +5,17 @@ from typing import Any
 import pyarrow as pa
 
 from ldri_tf import progress
-from ldri_tf.artifacts.run_folder import FORMAT, Prepared, RunFolder, Scored, Trained, fingerprint
+from ldri_tf.artifacts.run_folder import FORMAT, Prepared, RunFolder, Scored, Trained
 from ldri_tf.config import Config
 from ldri_tf.data.splits import RANDOM_EXPOSURE
 from ldri_tf.evaluation.estimators import estimates
 from ldri_tf.evaluation.held_out import HeldOut
 from ldri_tf.io import stored
+from ldri_tf.workflow import fingerprints
 
 
 def evaluate(config: Config, run: RunFolder, prepared: Prepared, trained: Trained) -> Scored:
-    wanted = fingerprint(trained.fingerprint, config.settings("evaluation"))
+    wanted = fingerprints.of_evaluate(config, trained)
     if current := run.find(Scored, wanted):
         progress.say("evaluate: up to date, skipped")
         return current

@@ -4,35 +4,40 @@ from datetime import UTC, datetime
 
 from ldri_tf import __version__, progress
 from ldri_tf.artifacts import versions
-from ldri_tf.artifacts.run_folder import FORMAT, RunFolder, Scored, Trained, fingerprint
+from ldri_tf.artifacts.run_folder import RunFolder, Scored, Trained
+from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
-from ldri_tf.data.catalogue import open_live_items
 from ldri_tf.features.schema import SCORES
 from ldri_tf.io import files
+from ldri_tf.workflow import fingerprints
 
 
 def export(config: Config, run: RunFolder, trained: Trained, scored: Scored) -> str:
     """The folder of the current export. A changed model becomes the next version, and none is overwritten."""
-    stamps = open_live_items(config).stamps() if config.export.live_items else []
-    wanted = fingerprint(trained.fingerprint, scored.fingerprint, config.settings("export"), stamps)
-    for number in versions.complete(run.exports)[-1:]:
-        folder = f"{run.exports}/{number}"
-        if files.is_file(f"{folder}/{versions.RECORD}") and versions.record(folder)["fingerprint"] == wanted:
-            progress.say("export: up to date, skipped")
-            return folder
+    wanted = fingerprints.of_export(config, scored)
+    latest = f"{run.exports}/{max(versions.complete(run.exports), default=1)}"
+    current = versions.metadata(latest) if files.is_file(f"{latest}/{versions.GRAPH}") else None
+    if current and current.fingerprint == wanted and not run.force:
+        progress.say("export: up to date, skipped")
+        return latest
 
     from ldri_tf.export.saved_model import write_export
+    from ldri_tf.legacy_keras import naming_full_disk
 
-    record = {
-        "format": FORMAT,
-        "fingerprint": wanted,
-        "model": trained.fingerprint,
-        "ldri_tf": __version__,
-        "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "data": {name: split.model_dump(exclude={"shards"}) for name, split in trained.splits.items()},
-        "config": config.settings(),
-        "metrics": {split: {score: found[score] for score in SCORES} for split, found in scored.metrics.items()},
-    }
-    with progress.bar("export"):
-        number = versions.publish(run.exports, lambda folder: write_export(folder, trained, config, record))
+    metadata = ExportMetadata(
+        fingerprint=wanted,
+        model=trained.model,
+        ancestors=trained.ancestors,
+        probability=trained.probability,
+        ldri_tf=__version__,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        data=trained.splits,
+        config=config.settings(),
+        metrics={split: {score: metrics[score] for score in SCORES} for split, metrics in scored.metrics.items()},
+    )
+    with run.locked(), progress.bar("export"), versions.staging(run.exports) as staged:
+        with files.local_target(staged) as local, naming_full_disk(run.root):
+            write_export(local, trained, config, metadata)
+        number = versions.next_number(run.exports)
+        versions.commit(staged, run.exports, number)
     return f"{run.exports}/{number}"

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 
 from ldri_tf import progress
-from ldri_tf.artifacts.run_folder import Prepared, RunFolder, fingerprint
+from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
-from ldri_tf.config.data import DataConfig
 from ldri_tf.features.schema import declare_fields
 from ldri_tf.preprocess.launch import launch, open_inputs
-from ldri_tf.workflow.earlier_run import earlier_run, inherit_fields
+from ldri_tf.workflow import fingerprints, warm_start
 
 
-def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> Prepared:
-    fields = declare_fields(config)
-    if earlier := earlier_run(config, run):
-        fields = inherit_fields(fields, earlier)
-    inputs = open_inputs(config)
-    # A run's own model is left out, or each training would put its own data out of date.
-    start = earlier.fingerprint if earlier and earlier.root != run.root else None
-    wanted = fingerprint(config.settings(*DataConfig.model_fields), inputs.stamps(), start)
+def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = (), base: str | None = None) -> Prepared:
+    """`base` is where the run will be pushed, whose withdrawn models must seed nothing."""
+    fields, inputs = declare_fields(config), open_inputs(config)
+    stamps, earlier = inputs.stamps(), warm_start.named_model(config, run)
+    if earlier and _is_this_training(earlier, config, run, stamps):
+        parent = earlier.parent
+    else:
+        parent = earlier.model if earlier and warm_start.may_seed(earlier, config, base) else None
+    wanted = fingerprints.of_prepare(config, stamps, parent)
     if beam_flags:
         from ldri_tf.preprocess.runners import parse_flags
 
@@ -28,8 +28,16 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = ()) -> P
         return current
 
     with run.writing(Prepared, wanted) as result:
-        result.learned_until = earlier.splits["train"].last_time if earlier else None
+        if earlier and parent:
+            fields = warm_start.inherit_fields(fields, earlier)
+            result.warm_start, result.learned_until = parent, earlier.splits["train"].last_time
         launch(config, fields, inputs, result, beam_flags)
     sizes = ", ".join(f"{split.rows:,} {name}" for name, split in result.splits.items())
     progress.say(f"prepare: {result.counts['read']:,} rows read; {sizes}")
     return result
+
+
+def _is_this_training(model: Trained, config: Config, run: RunFolder, stamps: list[list[str]]) -> bool:
+    """Whether the folder's own model came from this very command. Running it again must not train on from there."""
+    wanted = fingerprints.of_train(config, fingerprints.of_prepare(config, stamps, model.parent))
+    return model.root == run.root and model.fingerprint == wanted and not run.force

@@ -61,7 +61,7 @@ def test_an_epoch_sees_every_row(news, tmp_path):
 def test_training_by_value_has_the_gradients_of_training_by_row(news_config, news_run, backbone, monkeypatch):
     exact = {"training.token_dropout": 0, "training.id_dropout": 0, "model.recency_dropout": 0}
     config = load_config(news_config, exact | {"model.backbone": backbone})
-    prepared, found = news_run.run.require(Prepared), []
+    prepared, found = RunFolder(news_run.folder).require(Prepared), []
     with open_records(prepared) as records:
         batch = {name: column[:64] for name, column in next(iter(records.in_order("train"))).items()}
     monkeypatch.setattr(embeddings, "_FIELDS_AT_ONCE", 2)
@@ -101,7 +101,7 @@ def test_awkward_numbers_are_learned_and_everything_may_be_training(news, tmp_pa
 def test_the_papers_optimiser_learns(news, tmp_path):
     settings = {"training.embedding_optimizer": "adam", "training.regularization": 0, "training.learning_rate": 0.01}
     model = train(news, tmp_path, settings | {"model.method": "ldri"})
-    assert model.trained.history[model.trained.best_epoch - 1]["validation_auc"] > 0.68
+    assert support.trained(model).history[support.trained(model).best_epoch - 1]["validation_auc"] > 0.68
 
 
 def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run, tmp_path):
@@ -109,15 +109,15 @@ def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run
     log = tomorrow["interactions"]["path"]
     log["position"] *= 2
     tomorrow["split"] = {"validation_days": 1, "test_days": 0}
-    config = load_config(tomorrow, {"training.warm_start": news_run.run.root})
-    store, old = prepare(config, tmp_path).features, news_run.trained.features
+    config = load_config(tomorrow, {"training.warm_start": news_run.folder})
+    store, old = prepare(config, tmp_path).features, support.trained(news_run).features
     stories, old_stories = (s.tokens(s.schema["item_id"]).to_pylist() for s in (store, old))
     assert set(stories) > set(old_stories)
     assert stories[:20] != old_stories[:20]
     assert store.schema["position"].edges == old.schema["position"].edges
     assert store.schema.interval_rows != old.schema.interval_rows
     method = create_method(store.schema, config)
-    warm_start(Stepper(method, store, config.training, 64), store, news_run.trained)
+    warm_start(Stepper(method, store, config.training, 64), store, support.trained(news_run))
     rows = log.sample(500, random_state=0)
     raw = support.raw_rows(news_run, rows)
     batch = to_batch(store.encode(raw, store.schema.fields))
@@ -130,10 +130,10 @@ def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run
 
 def test_a_warm_start_begins_ahead_and_may_name_its_own_folder(news, tmp_path):
     settings = {"training.warm_start": str(tmp_path), "training.epochs": 2}
-    cold = train(news, tmp_path, settings).trained
-    assert train(news, tmp_path, settings).trained.subfolder == cold.subfolder
+    cold = support.trained(train(news, tmp_path, settings))
+    assert support.trained(train(news, tmp_path, settings)).subfolder == cold.subfolder
     news["interactions"]["path"] = pd.concat([news["interactions"]["path"], news["interactions"]["path"][:50]])
-    assert train(news, tmp_path, settings).trained.history[0]["loss"] < cold.history[1]["loss"]
+    assert support.trained(train(news, tmp_path, settings)).history[0]["loss"] < cold.history[1]["loss"]
 
 
 @pytest.mark.parametrize("backfilled", [False, True])
@@ -144,20 +144,20 @@ def test_a_warm_start_trains_on_the_new_rows_alone_unless_older_ones_were_added(
     before, new = log[log["seen"] <= cut], (log["seen"] > cut).sum()
     train(news, tmp_path, settings | {"interactions.path": before[100 * backfilled :]})
     model = train(news, tmp_path, settings | {"interactions.path": log})
-    assert model.trained.splits["train"].rows == len(log)
+    assert support.trained(model).splits["train"].rows == len(log)
     assert (f"with the {new:,} rows that are new" in capsys.readouterr().err) != backfilled
-    with open_records(model.run.require(Prepared)) as records:
+    with open_records(RunFolder(model.folder).require(Prepared)) as records:
         assert [sum(len(b["@label"]) for b in records.in_order(s)) for s in ("new", "train")] == [new, len(log)]
 
 
 @pytest.mark.parametrize("split", [{"test_days": 6}, {"random": [6, 1, 3]}])
 def test_a_warm_start_may_not_have_seen_the_held_out_rows(news, news_run, tmp_path, split):
     with pytest.raises(InputError, match="was trained on days that this run holds out"):
-        train(news, tmp_path, {"training.warm_start": news_run.run.root, "split": split})
+        train(news, tmp_path, {"training.warm_start": news_run.folder, "split": split})
 
 
 def test_an_incompatible_warm_start_is_refused_by_name(news, news_run, tmp_path):
-    settings = {"training.warm_start": news_run.run.root, "items.numeric": [], "model.embedding_size": 8}
+    settings = {"training.warm_start": news_run.folder, "items.numeric": [], "model.embedding_size": 8}
     with pytest.raises(InputError, match=r"'model.embedding_size'.*'words'"):
         train(news, tmp_path, settings)
     assert RunFolder(tmp_path).find(Trained) is None

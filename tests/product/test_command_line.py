@@ -25,7 +25,7 @@ def test_the_audio_extra_is_named_when_it_is_missing():
 
 
 def test_a_killed_run_leaves_the_earlier_model_and_a_rerun_finishes(news_config, news_run, tmp_path):
-    run = shutil.copytree(news_run.run.root, tmp_path / "run")
+    run = shutil.copytree(news_run.folder, tmp_path / "run")
     command = [ROOT / "pipeline/run.py", news_config, "-o", run, "--set", "vocabulary.min_count=1", "--json"]
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(run.glob("model/resume-*")):

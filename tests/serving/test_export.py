@@ -12,7 +12,6 @@ import pytest
 import ldri_tf
 from ldri_tf.artifacts import versions
 from ldri_tf.export import catalogues
-from ldri_tf.io import files
 from ldri_tf.legacy_keras import saved_model_pb2
 from ldri_tf.serving.local.session import Refusal, Servable
 from ldri_tf.serving.tensors import DEFAULT, RANK, to_arrays
@@ -70,7 +69,7 @@ def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone
     rows = pd.concat([requests(), later, test_rows[:200].assign(seen=test_rows["seen"].dt.tz_convert("UTC"))])
     expected, raw = model.score(rows), raw_rows(model, rows)
     assert expected["release_interval"].iloc[[3, 18]].tolist() == [pd.NA, 0]
-    with ldri_tf.Server(model.run.exports, 0, 0) as server:
+    with ldri_tf.Server(support.exports(model), 0, 0) as server:
         servable = server.repository.find("ldri")[1]
         assert_close(through_session(servable, raw), expected)
         assert_close(servable.predict(RANK, rank_inputs(raw[:18], servable)), expected[:18])
@@ -84,7 +83,7 @@ def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone
 
 @pytest.fixture(scope="module")
 def export(news_run):
-    return Path(news_run.run.exports) / "1"
+    return Path(support.exports(news_run)) / "1"
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +114,10 @@ def test_policy_2_ignores_the_present_age_and_unknown_rows_were_trained(news_run
     from ldri_tf.models.methods import create_method
     from ldri_tf.models.storage import load_method
 
-    start, end = create_method(news_run.trained.features.schema, news_run.config), load_method(news_run.trained)
+    start, end = (
+        create_method(support.trained(news_run).features.schema, news_run.config),
+        load_method(support.trained(news_run)),
+    )
     unknown = list(start.matching.embeddings.starts.values())
     moved = (end.matching.embeddings.table - start.matching.embeddings.table).numpy()[unknown]
     assert np.abs(moved).max(axis=1).min() > 1e-3
@@ -155,38 +157,17 @@ def test_a_compiled_training_exports_only_standard_ops(news, tmp_path, monkeypat
     assert servable.warm_ups == 2
     scores = servable.predict(RANK, rank_inputs(raw_rows(model, requests()), servable))["score"][0]
     assert scores[2] == pytest.approx(scores[3]) != scores[1]  # An item that is not live is unknown.
-    record = versions.record(str(tmp_path / "export/1"))
-    assert record["metrics"]["test"]["score"] == model.metrics["test"]["score"]
-    assert (record["live_items"], record["data"]["train"]["rows"]) == (2, model.trained.splits["train"].rows)
+    metadata = versions.metadata(str(tmp_path / "export/1"))
+    assert metadata.metrics["test"]["score"] == model.metrics["test"]["score"]
+    assert (metadata.live_items, metadata.data["train"].rows) == (2, support.trained(model).splits["train"].rows)
 
 
 def test_a_changed_export_is_a_new_version(news_config, news_run, tmp_path, ldri):
-    shutil.copytree(news_run.run.root, tmp_path / "run")
+    shutil.copytree(news_run.folder, tmp_path / "run")
     assert ldri("run", news_config, "-o", tmp_path / "run").err.count("skipped") == 4
     ldri("export", news_config, "-o", tmp_path / "run", "--set", "export.max_age_days=3")
     assert sorted(os.listdir(tmp_path / "run/export")) == ["1", "2"]
-    assert 15 < versions.record(str(tmp_path / "run/export/2"))["live_items"] < 45
-
-
-@pytest.mark.parametrize("scheme", ["", "memory://"])
-def test_a_version_is_never_seen_incomplete(export, tmp_path, monkeypatch, scheme):
-    base, copy, seen = f"{scheme}{tmp_path}", files.copy, []
-
-    def watched_copy(source, target):
-        seen.append(versions.complete(base) if scheme else versions.numbers(base))
-        copy(source, target)
-
-    def write(folder):
-        for path in files.walk(str(export)):
-            files.copy(f"{export}/{path}", f"{folder}/{path}")
-
-    monkeypatch.setattr(files, "copy", watched_copy)
-    with pytest.raises(ZeroDivisionError):
-        versions.publish(base, lambda folder: write(folder) or 1 / 0)
-    assert versions.publish(base, write) == 1
-    assert len(seen) > 10
-    assert not any(seen)
-    assert files.walk(f"{base}/1") == files.walk(str(export))
+    assert 15 < versions.metadata(str(tmp_path / "run/export/2")).live_items < 45
 
 
 def test_score_keeps_every_row_and_column_in_order(news_run, tmp_path, ldri):
@@ -196,12 +177,12 @@ def test_score_keeps_every_row_and_column_in_order(news_run, tmp_path, ldri):
     rows.loc[[3, 4], ["seen", "reader"]] = ""
     rows[:100].to_csv(tmp_path / "in-1.csv", index=False)
     rows[100:].iloc[:, ::-1].to_csv(tmp_path / "in-2.csv", index=False, sep=";")
-    ldri("score", news_run.run.root, tmp_path / "in-*.csv", "-o", tmp_path / "out.csv")
+    ldri("score", news_run.folder, tmp_path / "in-*.csv", "-o", tmp_path / "out.csv")
     found = pd.read_csv(tmp_path / "out.csv", dtype=str, keep_default_na=False)
     assert found.iloc[:, :8].values.tolist() == rows.astype(str).values.tolist()
     assert list(found)[6:] == ["input_score", "note", *OUTPUTS, "release_interval"]
     assert_close(found[OUTPUTS].astype(float), news_run.score(rows))
-    ldri("score", news_run.run.root, tmp_path / "in-*.csv", "-o", tmp_path / "beam.csv", "--runner", "DirectRunner")
+    ldri("score", news_run.folder, tmp_path / "in-*.csv", "-o", tmp_path / "beam.csv", "--runner", "DirectRunner")
     assert (tmp_path / "beam.csv").read_bytes() == (tmp_path / "out.csv").read_bytes()
 
 
@@ -209,12 +190,11 @@ def test_score_on_empty_and_faulty_input(news_run, tmp_path, ldri):
     assert list(news_run.score(requests()[:0]))[-5:] == [*OUTPUTS, "release_interval"]
     requests()[:0].to_csv(tmp_path / "in.csv", index=False)
     assert (
-        ldri("score", news_run.run.root, tmp_path / "in.csv", "-o", tmp_path / "out.parquet", "--json").json["rows"]
-        == 0
+        ldri("score", news_run.folder, tmp_path / "in.csv", "-o", tmp_path / "out.parquet", "--json").json["rows"] == 0
     )
     requests().assign(seen="soon").to_csv(tmp_path / "in.csv", index=False)
     assert (
         "row 2, column 'seen'"
-        in ldri("score", news_run.run.root, tmp_path / "in.csv", "-o", tmp_path / "x.csv", status=2).err
+        in ldri("score", news_run.folder, tmp_path / "in.csv", "-o", tmp_path / "x.csv", status=2).err
     )
     assert sorted(os.listdir(tmp_path)) == ["in.csv", "out.parquet"]

@@ -14,15 +14,16 @@ import pytest
 import requests
 
 import ldri_tf
+from ldri_tf.errors import ServingError
 from ldri_tf.serving import protos
 from ldri_tf.serving.tensors import specs_of
-from ldri_tf.serving.transports import ServingError
+from tests import support
 
 
 @pytest.fixture(scope="module", params=["ldri serve", "TF Serving"])
 def server(request):
     if request.param == "ldri serve":
-        with ldri_tf.Server(request.getfixturevalue("news_run").run.exports, 0, 0) as ours:
+        with ldri_tf.Server(support.exports(request.getfixturevalue("news_run")), 0, 0) as ours:
             yield ours.rest_url, ours.grpc_url.removeprefix("grpc://")
     elif os.environ.get("LDRI_TEST_SERVING"):
         yield os.environ["LDRI_TEST_SERVING"].split(",")

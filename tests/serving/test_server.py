@@ -13,15 +13,16 @@ import pytest
 import requests
 
 import ldri_tf
-from ldri_tf.errors import InputError
+from ldri_tf.artifacts.model_config import ModelConfig
+from ldri_tf.errors import InputError, ServingError
 from ldri_tf.serving import protos
-from ldri_tf.serving.transports import ServingError
+from tests import support
 
 
 @pytest.fixture
 def served(news_run, tmp_path, monkeypatch):
     monkeypatch.setattr("ldri_tf.serving.local.server._POLL_SECONDS", 3600)  # The tests refresh by themselves.
-    shutil.copytree(news_run.run.exports, tmp_path / "base")
+    shutil.copytree(support.exports(news_run), tmp_path / "base")
     with ldri_tf.Server(str(tmp_path / "base"), 0, 0) as server:
         yield server
 
@@ -68,9 +69,12 @@ def test_a_broken_version_never_replaces_a_good_one_and_a_pin_is_honoured(served
 
 
 def test_start_up_faults(served, news_run, ldri):
-    assert "Did you mean" in ldri("serve", news_run.run.root, status=2).err
+    assert "Did you mean" in ldri("serve", news_run.folder, status=2).err
     taken = served.grpc_url.rpartition(":")[2]
-    assert "Cannot listen" in ldri("serve", news_run.run.exports, "--rest-port", 0, "--grpc-port", taken, status=2).err
+    assert (
+        "Cannot listen"
+        in ldri("serve", support.exports(news_run), "--rest-port", 0, "--grpc-port", taken, status=2).err
+    )
 
 
 def test_the_client_names_wrong_input(served):
@@ -115,3 +119,48 @@ def test_a_silent_server_and_a_missing_one(scheme):
         address = f"{scheme}://127.0.0.1:{silent.getsockname()[1]}"
         pytest.raises(ServingError, ldri_tf.Client(address, timeout=0.2).status).match("before the deadline")
     pytest.raises(ServingError, ldri_tf.Client(address, timeout=2).status).match("Is the server running")
+
+
+def write_config(base, latest, **labels):
+    ModelConfig(str(base)).save(str(base), latest, labels)
+
+
+def add_version(base, number, source=None):
+    shutil.copytree(source or base / "1", base / ".new")
+    (base / ".new").rename(base / str(number))
+
+
+@pytest.mark.parametrize("port", ["rest_url", "grpc_url"])
+def test_the_client_rides_out_a_label_whose_version_is_unloaded(served, port):
+    base, client = Path(served.repository.base), ldri_tf.Client(getattr(served, port), label="stable")
+    write_config(base, 1, stable=1)
+    served.repository.refresh()
+    add_version(base, 2)
+    served.repository.refresh()
+    assert requests.get(f"{served.rest_url}/v1/models/ldri/labels/stable/metadata").status_code == 404
+    assert [status["version"] for status in client.status()] == ["2"]
+    write_config(base, 1, stable=2)
+    threading.Timer(1.2, served.repository.refresh).start()
+    assert len(client.rank("001", ["s-001"])) == 1
+
+
+def test_the_client_follows_a_version_with_other_inputs(served, news, tmp_path):
+    client = ldri_tf.Client(served.grpc_url)
+    client.rank("001", ["s-001"])
+    support.train(news, tmp_path / "run", {"interactions.numeric": [], "training.epochs": 1}, "export")
+    add_version(Path(served.repository.base), 2, tmp_path / "run/export/1")
+    served.repository.refresh()
+    assert len(client.rank("001", ["s-001"])) == 1
+
+
+def test_a_config_that_tf_serving_would_not_follow_is_not_followed(served, ldri):
+    base = Path(served.repository.base)
+    write_config(base, 1, stable=1)
+    add_version(base, 2)
+    add_version(base, 3)
+    served.repository.refresh()
+    write_config(base, 2, stable=2)
+    pytest.raises(InputError, served.repository.refresh).match("not loaded, so it is ignored")
+    assert served.repository.state.labels == {"stable": 1}
+    ModelConfig(str(base)).save("/somewhere/else", 1, {})
+    assert "sends a server to /somewhere/else" in ldri("serve", base, status=2).err

@@ -1,6 +1,7 @@
 """`ldri serve`: TF Serving's two ports, for machines where its image cannot run."""
 
 import asyncio
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -19,10 +20,21 @@ _WORKERS = 4
 class Server:
     """Serves the numbered versions under `base` as the model "ldri", from background threads, until `stop`.
 
-    A port of 0 takes any free one; `rest_url` and `grpc_url` say which.
+    Args:
+        base: A run's export/ folder, or a base path that `push` fills.
+        rest_port: 0 takes any free port, and `rest_url` says which.
+        grpc_port: The same, with `grpc_url`.
+        host: The address to listen on. There is no authentication.
+
+    Example:
+        >>> with ldri_tf.Server("runs/news/export", rest_port=0, grpc_port=0) as server:
+        ...     ldri_tf.Client(server.rest_url).status()[0]["state"]
+        'AVAILABLE'
     """
 
-    def __init__(self, base: str, rest_port: int = 8501, grpc_port: int = 8500, host: str = "127.0.0.1") -> None:
+    def __init__(
+        self, base: str | os.PathLike[str], rest_port: int = 8501, grpc_port: int = 8500, host: str = "127.0.0.1"
+    ) -> None:
         base = files.absolute(base)
         if not versions.complete(base):
             hint = f" Did you mean {base}/export?" if versions.complete(f"{base}/export") else ""
@@ -62,7 +74,7 @@ class Server:
         try:
             self.repository.refresh()
         except Exception as error:  # A broken config or an unreachable store must not stop what is serving.
-            if self._problem != (problem := f"{self.repository.base} cannot be read: {error}"):
+            if self._problem != (problem := str(error)):
                 self._problem = problem
                 progress.say(f"serve: {problem}")
 

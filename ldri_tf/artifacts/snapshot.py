@@ -1,0 +1,55 @@
+"""A private copy of a run's model, which the next training in that folder cannot take away."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.io import files
+
+
+class Snapshot:
+    """`trained` points into a temporary folder that lasts as long as this object. A pickle holds the files."""
+
+    def __init__(self, run: RunFolder) -> None:
+        while True:
+            original = run.require(Trained)
+            self._create(original)
+            try:
+                for path in files.walk(original.folder):
+                    _link_or_copy(f"{original.folder}/{path}", f"{self.trained.folder}/{path}")
+            except FileNotFoundError:
+                if run.require(Trained) == original:
+                    raise
+            if run.require(Trained) == original:  # Otherwise a training replaced it meanwhile.
+                return
+
+    def _create(self, original: Trained) -> None:
+        root = tempfile.mkdtemp(prefix="ldri-")
+        weakref.finalize(self, _remove, root, os.getpid())
+        self.trained = original.model_copy(update={"root": root})
+
+    def __getstate__(self) -> tuple[Trained, dict[str, bytes]]:
+        folder = self.trained.folder
+        return self.trained, {path: files.read_bytes(f"{folder}/{path}") for path in files.walk(folder)}
+
+    def __setstate__(self, state: tuple[Trained, dict[str, Any]]) -> None:
+        self._create(state[0])
+        for path, content in state[1].items():
+            with files.open_file(f"{self.trained.folder}/{path}", "wb") as stream:
+                stream.write(content)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    os.makedirs(files.parent(target), exist_ok=True)
+    with suppress(OSError):
+        return os.link(source, target)
+    return files.copy(source, target)
+
+
+def _remove(root: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child shares the folder.
+        shutil.rmtree(root, ignore_errors=True)
