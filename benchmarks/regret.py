@@ -10,9 +10,11 @@ from scipy.special import logit
 
 import ldri_tf
 from ldri_tf.artifacts.run_folder import RunFolder
+from ldri_tf.config.model import METHODS
 from ldri_tf.config_file import load_config
 from ldri_tf.datasets.simulator import day_time
 from ldri_tf.datasets.world import Scenario, World
+from ldri_tf.models.fusion import fuse
 from ldri_tf.workflow.prepare import prepare
 from ldri_tf.workflow.train import train
 
@@ -30,7 +32,6 @@ WORLDS: dict[str, dict[str, Any]] = {
     },
     "no decay": {"seed": 104, "decay": "none"},
 }
-METHODS = ("plain", "ldri-residual", "ldri", "tafr", "dcr-moe", "tccm")
 _FUSION_WEIGHTS = np.linspace(0.3, 1, 8)
 
 
@@ -43,7 +44,7 @@ def regret(model: ldri_tf.Model, world: World, validation: pd.DataFrame) -> dict
     day, user = rng.integers(size.days - 6, size.days, 600), rng.integers(size.users, size=600)
     item = np.stack([rng.choice(world.live_items(today), 200, replace=False) for today in day])
     scores = score_pairs(model, user.repeat(200), item.ravel(), day.repeat(200))
-    if model.config.model.method in ("ldri", "tafr"):  # Their one extra setting is tuned, on validation rows.
+    if "fusion_weight" in model.config.model.used():  # It is tuned, on validation rows.
         held = model.score(validation).rename(columns={"user_id": "user", "video_id": "item", "long_view": "label"})
         best = max(
             _FUSION_WEIGHTS, key=lambda beta: ldri_tf.metrics(held.assign(score=_fuse(held, beta)))["aoa"]["gauc"]
@@ -63,7 +64,7 @@ def regret(model: ldri_tf.Model, world: World, validation: pd.DataFrame) -> dict
 
 
 def _fuse(scores: pd.DataFrame, beta: float) -> pd.Series:
-    return beta * scores["matching"] + (1 - beta) * scores["recency"]
+    return fuse(scores["matching"], scores["recency"], beta)
 
 
 def regrets(folder: Path, seeds: int = 5, worlds: Sequence[str] = tuple(WORLDS)) -> dict[str, Any]:
@@ -75,7 +76,7 @@ def regrets(folder: Path, seeds: int = 5, worlds: Sequence[str] = tuple(WORLDS))
         world, prepared = World(Scenario(**settings)), prepare(load_config(path), RunFolder(folder / name))
         log, split = pd.read_csv(data / "log_standard_sim.csv"), prepared.splits["validation"]
         validation = log[(log["time_ms"] // 1000).between(split.first_time, split.last_time + 86399)]
-        for method in METHODS[:2] if name == "no decay" else METHODS:
+        for method in ("plain", "ldri-residual") if name == "no decay" else METHODS:
             for seed in range(seeds):
                 run = RunFolder(folder / name / f"{method}-{seed}")
                 train(load_config(path, {"model.method": method, "training.seed": seed}), run, prepared)

@@ -3,12 +3,13 @@
 import json
 import typing
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from ldri_tf.config import Config
 from ldri_tf.config.data import Features
+from ldri_tf.config.model import METHODS, methods_taking
 from ldri_tf.config_file import keys_of
 
 HEAD = """# Config reference
@@ -18,19 +19,30 @@ URIs. `--set key=value` changes any key, and an unknown key is an error. Only `i
 """
 
 
-def rows(fields: dict[str, Any]) -> Iterator[str]:
-    yield "| Key | Default | Meaning |\n|---|---|---|"
+def rows(fields: dict[str, FieldInfo], by_method: bool = False) -> Iterator[str]:
+    header = ["Key", "Default", "Meaning", *(["Methods"] if by_method else [])]
+    yield f"| {' | '.join(header)} |\n|{'---|' * len(header)}"
     for key, field in fields.items():
-        default = (
-            "required"
-            if field.is_required()
-            else ""
-            if field.default in (None, [])
-            else f"`{json.dumps(field.default)}`"
-        )
-        choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
-        meaning = " ".join([*field.description.split(), *([f"One of `{'`, `'.join(choices)}`."] if choices else [])])
-        yield f"| `{key}` | {default.replace('|', '&#124;')} | {meaning.replace('|', '&#124;')} |"
+        cells = [f"`{key}`", default(field), meaning(field), *([methods(key)] if by_method else [])]
+        yield f"| {' | '.join(cell.replace('|', '&#124;') for cell in cells)} |"
+
+
+def default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, []) else f"`{json.dumps(field.default)}`"
+
+
+def meaning(field: FieldInfo) -> str:
+    text = " ".join(field.description.split())
+    if typing.get_origin(field.annotation) is typing.Literal:
+        text += f" One of `{'`, `'.join(typing.get_args(field.annotation))}`."
+    return text
+
+
+def methods(key: str) -> str:
+    names = methods_taking(key)
+    return "all" if len(names) in (0, len(METHODS)) else f"`{'`, `'.join(names)}`"
 
 
 def reference() -> Iterator[str]:
@@ -41,9 +53,11 @@ def reference() -> Iterator[str]:
     for name, section in Config.model_fields.items():
         if isinstance(section.annotation, type) and issubclass(section.annotation, BaseModel):
             yield f"\n## `{name}`\n"
-            yield from rows(
-                {key: f for key, f in keys_of(section.annotation).items() if key not in Features.model_fields}
-            )
+            fields = {key: f for key, f in keys_of(section.annotation).items() if key not in Features.model_fields}
+            if name == "model":
+                yield "A key that the chosen method or backbone ignores is refused, unless it repeats its default.\n"
+                fields = dict(sorted(fields.items(), key=lambda item: -len(methods_taking(item[0]) or METHODS)))
+            yield from rows(fields, by_method=name == "model")
 
 
 if __name__ == "__main__":

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import logit
 
 from ldri_tf.artifacts.run_folder import Scored
-from ldri_tf.comparison.run import Comparison, Entry
+from ldri_tf.comparison.grid import Comparison, Entry
+from ldri_tf.config.model import METHODS
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.curves import ALL, decline, topic_feature
 from ldri_tf.evaluation.metrics import average, per_group
@@ -17,6 +19,7 @@ from ldri_tf.features.schema import ITEM
 from ldri_tf.io import cells, stored
 from ldri_tf.io.lookup import Lookup
 from ldri_tf.io.tokens import split_values
+from ldri_tf.models.fusion import fuse, unfuse
 from ldri_tf.report import figures
 from ldri_tf.report.page import Section, data_sections
 
@@ -26,8 +29,8 @@ _FUSION_WEIGHTS = np.linspace(0.1, 1, 10).round(1)
 def analyses(comparison: Comparison) -> Iterator[Section]:
     config, first = comparison.config, comparison.entries[0].backbone
     entries = [entry for entry in comparison.entries if entry.runs and entry.backbone in (first, None)]
-    ldri = [entry for entry in entries if entry.method.startswith("ldri")]
-    curves = stored.load((ldri or entries)[-1].runs[0][1].curves_uri).to_pandas()
+    ldri = [entry for entry in entries if METHODS[entry.method].compares_policies]
+    curves = stored.load((ldri or entries)[-1].runs[0].scored.curves_uri).to_pandas()
     ages, unit, metric = figures.ages_of(curves), config.interval.unit, f"ndcg@{max(config.evaluation.k)}"
     yield from data_sections(config, curves)
     slices = [{entry.name: _over_seeds(entry, kind, metric) for entry in entries} for kind in ("interval", "cold")]
@@ -36,7 +39,7 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
     feature = topic_feature(curves, config.evaluation.topic)
     if ldri and feature != ALL:
         means = {
-            title: {entry.name: _mean_scores(entry.runs[0][1], items) for entry in (entries[0], *ldri)}
+            title: {entry.name: _mean_scores(entry.runs[0].scored, items) for entry in (entries[0], *ldri)}
             for title, items in _item_classes(comparison, curves, feature).items()
         }
         text = (
@@ -49,7 +52,7 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
         yield Section("Sweeps", text, figures.sweeps(pd.DataFrame(_sweep_rows(comparison, metric)), metric))
 
 
-def _over_seeds(entry: Entry, kind: str, metric: str) -> Any:
+def _over_seeds(entry: Entry, kind: str, metric: str) -> dict[Any, Any]:
     frames = [pd.DataFrame(scored.metrics["test"]["slices"][kind]["score"]).T for _, scored in entry.runs]
     stacked = pd.concat(frames).reindex(columns=["rows", metric]).astype(float)
     return stacked.groupby(level=0, sort=False).mean().to_dict("index")
@@ -82,19 +85,21 @@ def _mean_scores(scored: Scored, items: Lookup) -> pd.Series:
 
 def _sweep_rows(comparison: Comparison, metric: str) -> Iterator[dict[str, Any]]:
     for (setting, value), scored in comparison.sweeps.items():
-        found = scored.metrics["validation"]
-        yield {"setting": setting, "value": value} | {score: found[score][metric] for score in ("score", "score_iter")}
+        metrics = scored.metrics["validation"]
+        yield {"setting": setting, "value": value} | {
+            score: metrics[score][metric] for score in ("score", "score_iter")
+        }
     # Beta plays no part in the loss, so its sweep mixes the outputs of one model again.
-    settings, k = comparison.config.model, max(comparison.config.evaluation.k)
-    uri = comparison.sweeps["window", settings.window].table_uri("validation")
+    settings, k = comparison.model, max(comparison.config.evaluation.k)
+    uri = comparison.sweeps["window", settings["window"]].table_uri("validation")
     users: dict[tuple[float, str], list[pd.DataFrame]] = {}
     for chunk in user_chunks(stored.batches(uri, ["user", "label", "matching", "recency", "score_iter"])):
         matching, recency, averaged = (chunk[name].to_numpy() for name in ("matching", "recency", "score_iter"))
-        averaged = np.log(averaged / (1 - averaged)) if settings.policy_2 == "printed" else averaged
-        expected = (averaged - settings.fusion_weight * matching) / max(1 - settings.fusion_weight, 1e-6)
+        fused = logit(averaged) if settings["policy_2"] == "printed" else averaged
+        expected = unfuse(fused, matching, settings["fusion_weight"])
         for beta in _FUSION_WEIGHTS:
             for score, other in ("score", recency), ("score_iter", expected):
-                mixed = chunk.append_column("mixed", pa.array(beta * matching + (1 - beta) * other))
+                mixed = chunk.append_column("mixed", pa.array(fuse(matching, other, beta)))
                 users.setdefault((beta, score), []).append(per_group(mixed, "mixed", [k]))
     for beta in _FUSION_WEIGHTS:
         means = {score: average(pd.concat(users[beta, score]))[metric] for score in ("score", "score_iter")}

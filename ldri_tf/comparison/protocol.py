@@ -18,6 +18,14 @@ _USER_FIELDS = ["user_active_degree", "is_live_streamer", "is_video_author"]
 _USER_FIELDS += ["follow_user_num_range", "fans_user_num_range", "friend_user_num_range"]
 _ITEM_FIELDS = ["music_id", "tag", "video_type", "upload_type", "music_type"]
 _NO_FEATURES: dict[str, Any] = {"categorical": [], "numeric": [], "multi_valued": [], "vectors": []}
+MODEL = {
+    "matching_loss_weight": 0.6,
+    "fusion_weight": 0.5,
+    "window": 1,
+    "recency_item_id": True,
+    "min_interval_rows": 0,
+    "expert_hidden": [256, 128],
+}
 SETTINGS = {
     "interactions.label": {"any_of": ["is_like", "is_comment", "is_follow", "is_forward", "is_profile_enter"]},
     "interactions.random_exposure": None,
@@ -26,12 +34,6 @@ SETTINGS = {
     "items.categorical": _ITEM_FIELDS,
     "interval": {"unit": "day", "count": 30},
     "vocabulary.min_count": 1,
-    "model.matching_loss_weight": 0.6,
-    "model.fusion_weight": 0.5,
-    "model.window": 1,
-    "model.recency_item_id": True,
-    "model.min_interval_rows": 0,
-    "model.expert_hidden": [256, 128],
     "training": {
         "epochs": 48,
         "batch_size": 1024,
@@ -46,7 +48,7 @@ SETTINGS = {
 
 
 def paper_config(config: Config, preset: str | None, overrides: Overrides) -> Config:
-    """A KuaiRand config with the paper's label, fields, split and settings, and then the user's overrides."""
+    """A KuaiRand config with the paper's label, fields, split and training settings, and then the user's overrides."""
     by_date = {"validation_from": "2022-04-29", "test_from": "2022-05-02"}
     split = by_date if preset in ("kuairand-1k", "kuairand-27k") else {"random": [6, 1, 3]}
     config = load_config(load_config(config, SETTINGS | {"split": split}), overrides)

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from ldri_tf.artifacts.run_folder import Scored
-from ldri_tf.comparison.run import Comparison
+from ldri_tf.comparison.grid import Comparison
+from ldri_tf.config.model import BASELINE, METHODS
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.metrics import per_group
@@ -16,7 +17,7 @@ from ldri_tf.io import stored
 from ldri_tf.report.tables import Rows, cell
 
 
-def users_of(
+def _per_user(
     scored: Scored, split: str, score: str, ks: Sequence[int], trivial: TrivialRankers | None = None
 ) -> pd.DataFrame:
     columns = ["user", "label", *(["item", RELEASED] if trivial else [score])]
@@ -34,49 +35,50 @@ def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterato
     ks, entries = comparison.config.evaluation.k, comparison.entries
     trivial = TrivialRankers(comparison.prepared.features)
     for name in TRIVIAL:
-        users = users_of(entries[0].runs[0][1], split, name, ks, trivial)
-        yield {"split": split, "ranker": name} | _figures(users, None, metrics)
-    reference = next((entry for entry in entries if entry.name == "nfm"), entries[0])
+        users = _per_user(entries[0].runs[0].scored, split, name, ks, trivial)
+        yield {"split": split, "ranker": name} | _metric_columns(users, None, metrics)
     backbones: dict[str | None, pd.DataFrame] = {}
     for entry in entries:
         if entry.problem:
             yield {"split": split, "ranker": entry.name, "note": entry.problem}
             continue
-        for suffix, score in [("", "score"), ("-iter", "score_iter")][: 1 + entry.method.startswith("ldri")]:
-            seeds = [users_of(scored, split, score, ks) for _, scored in entry.runs]
+        relative_time = entry.seconds / comparison.time_reference.seconds
+        rankers = {entry.name: "score"}
+        if METHODS[entry.method].compares_policies:
+            rankers[f"{entry.name}-iter"] = "score_iter"
+        for ranker, score in rankers.items():
+            seeds = [_per_user(run.scored, split, score, ks) for run in entry.runs]
             users = sum(seeds[1:], seeds[0]) / len(seeds)
-            row = {"split": split, "ranker": entry.name + suffix} | _figures(
-                users, backbones.get(entry.backbone), metrics
-            )
-            yield row | {"time": entry.seconds / reference.seconds, "seeds": len(seeds)}
-            if entry.method == "plain":
+            columns = _metric_columns(users, backbones.get(entry.backbone), metrics)
+            yield {"split": split, "ranker": ranker, **columns, "time": relative_time, "seeds": len(seeds)}
+            if entry.method == BASELINE:
                 backbones[entry.backbone] = users
 
 
-def _figures(users: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
-    figures: dict[str, float] = {}
+def _metric_columns(users: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
+    columns: dict[str, float] = {}
     for metric in metrics:
-        if found := estimate(users, metric):
-            figures |= {metric: found["mean"], f"{metric} low": found["low"], f"{metric} high": found["high"]}
+        if mean := estimate(users, metric):
+            columns |= {metric: mean["mean"], f"{metric} low": mean["low"], f"{metric} high": mean["high"]}
         if backbone is not None and (change := paired_difference(users, backbone, metric)):
-            figures |= {f"{metric} change": change["mean"], f"{metric} p": change["p"]}
-    return figures
+            columns |= {f"{metric} change": change["mean"], f"{metric} p": change["p"]}
+    return columns
 
 
 def as_text(table: pd.DataFrame, metrics: Sequence[str], published: pd.DataFrame | None) -> Rows:
     """One split's rows, with each published row under ours."""
+    adapted = [name for name, settings in METHODS.items() if settings.adapted]
     rows = [["ranker", *metrics, "time"]]
     for row in table.to_dict("records"):
         if isinstance(row.get("note"), str):
             rows.append([f"{row['ranker']} (not fitted)", *["-"] * (len(metrics) + 1)])
         else:
-            name = row["ranker"] + " (adapted)" * (row["ranker"] == "tccm")
+            name = f"{row['ranker']} (adapted)" if row["ranker"] in adapted else row["ranker"]
             rows.append([name, *(_cell(row, metric) for metric in metrics), _ratio(row["time"])])
         if published is not None and row["ranker"] in published.index:
             theirs = published.loc[row["ranker"]]
-            rows.append(
-                [f"{row['ranker']}, published", *(cell(theirs.get(m)) for m in metrics), _ratio(theirs["time"])]
-            )
+            values = [cell(theirs.get(metric)) for metric in metrics]
+            rows.append([f"{row['ranker']}, published", *values, _ratio(theirs["time"])])
     return rows
 
 
@@ -87,7 +89,9 @@ def _ratio(value: float) -> str:
 def _cell(row: dict[Any, Any], metric: str) -> str:
     if pd.isna(row.get(metric)):
         return "-"
-    mark = "" if not row.get(f"{metric} p", 1) < 0.05 else " ↑" if row[f"{metric} change"] > 0 else " ↓"
+    mark = ""
+    if row.get(f"{metric} p", 1) < 0.05:
+        mark = " ↑" if row[f"{metric} change"] > 0 else " ↓"
     return f"{row[metric]:.4f} ±{(row[f'{metric} high'] - row[f'{metric} low']) / 2:.3f}{mark}"
 
 

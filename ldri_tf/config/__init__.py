@@ -16,9 +16,19 @@ class Config(DataConfig):
     export: Export = Export()
     gate: Gate = Gate()
 
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> Self:
+        """The config in a run's manifest. It may hold values for keys that its method ignores."""
+        return cls.model_validate(stored, context="stored")
+
     def settings(self, *sections: str) -> dict[str, Any]:
-        """The named sections, or all, as plain values that validate to the same config."""
+        """The named sections, or all, as plain values that validate to an equivalent config.
+
+        `model` has only the keys that its method uses.
+        """
         plain = self.model_dump(mode="json", include=set(sections) or None, exclude_none=True)
+        if "model" in plain:
+            plain["model"] = {"method": self.model.method} | self.model.used()
         if "training" in plain:
             plain["training"]["patience"] = self.training.patience
         return plain

@@ -9,7 +9,18 @@ _TILE = 32
 
 
 class Experts(keras.layers.Layer):
-    """`count` independent ReLU networks from [B, r] to a logit, with stacked kernels [count, in, out]."""
+    """`count` independent ReLU networks, f_a(x) = W_L relu(... relu(W_1 x + b_1)) + b_L.
+
+    Args:
+        count: How many experts. Their kernels are stacked, as [count, in, out].
+        hidden: The widths of each one's hidden layers.
+
+    Call arguments:
+        x: A representation, [B, r].
+
+    Returns:
+        Every expert's logit, [B, count]. `routed` gives one expert's for each row.
+    """
 
     def __init__(self, count: int, hidden: Sequence[int]) -> None:
         super().__init__()
@@ -24,10 +35,9 @@ class Experts(keras.layers.Layer):
             self.biases.append(self.add_weight(f"bias_{n}", [self.count, 1, columns], initializer="zeros"))
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        """Every expert's logit: [B, count]."""
         return tf.transpose(self._apply(x[None], self.kernels, self.biases)[:, :, 0])
 
-    def own(self, x: tf.Tensor, expert: tf.Tensor) -> tf.Tensor:
+    def routed(self, x: tf.Tensor, expert: tf.Tensor) -> tf.Tensor:
         """Each row's logit from its own expert, without running the others: [B].
 
         Rows are packed into tiles that have one expert each. A batch needs at most B / tile + count of
@@ -35,7 +45,7 @@ class Experts(keras.layers.Layer):
         """
         tiles = (x.shape[0] or tf.shape(x)[0]) // _TILE + self.count
         place = tf.cumsum(tf.one_hot(expert, self.count, dtype=tf.int32))
-        needed = -(-place[-1] // _TILE)
+        needed = (place[-1] + _TILE - 1) // _TILE
         ends = tf.cumsum(needed)
         slot = tf.gather(ends - needed, expert) * _TILE + tf.gather(place, expert, batch_dims=1) - 1
         packed = tf.reshape(tf.scatter_nd(slot[:, None], x, [tiles * _TILE, x.shape[1]]), [tiles, _TILE, x.shape[1]])

@@ -7,7 +7,16 @@ Batch = dict[str, tf.Tensor]
 
 
 class Factorization(tfrs.Model):
-    """User vectors p, item vectors q and item biases b. Losses are sums, with L2 on the rows that were read."""
+    """User vectors p, item vectors q and item biases b. Losses are sums, with L2 on the rows that were read.
+
+    A subclass gives the affinity s_ui, and the loss of an observed item i against sampled negatives j.
+
+    Args:
+        users: The rows of p.
+        items: The rows of q and b.
+        size: The width of p and q.
+        l2: The L2 strength.
+    """
 
     negatives = 1
 
@@ -22,7 +31,7 @@ class Factorization(tfrs.Model):
         return tf.reduce_sum(p * q, axis=-1) + b
 
     def pair_loss(self, positive: tf.Tensor, negative: tf.Tensor) -> tf.Tensor:
-        """From affinities [B, 1] and [B, J]."""
+        """Each pair's loss, from the affinities of its item [B, 1] and of its negatives [B, J]."""
         raise NotImplementedError
 
     def compute_loss(self, batch: Batch, training: bool = False) -> tf.Tensor:

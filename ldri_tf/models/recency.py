@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ldri_tf.config import Config
+from ldri_tf.config.model import PerceptronSettings, Training
 from ldri_tf.features.schema import ITEM, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import FieldDense
@@ -13,19 +13,31 @@ from ldri_tf.models.noise import Dropout
 class RecencyPerceptron(keras.layers.Layer):
     """t = h + W3 h, where h = relu(W2 dropout(relu(W1 v))) (eq. 11, a Res-MLP).
 
-    v joins the perceptron's own embeddings of the item's fields. Shapes: v [B, F * d], t [B, outputs].
+    v joins the perceptron's own embeddings of the item's fields.
+
+    Args:
+        outputs: The length of t: one value for each interval, or for each knot.
+        width: d, the width of each embedding. The first layer is four times as wide.
+
+    Call arguments:
+        features: A batch with the F item fields, from which v [B, F * d] is looked up.
+
+    Returns:
+        t: [B, outputs] logits.
     """
 
-    def __init__(self, schema: Schema, config: Config, outputs: int, width: int = 16) -> None:
+    def __init__(
+        self, schema: Schema, settings: PerceptronSettings, training: Training, outputs: int, width: int = 16
+    ) -> None:
         super().__init__()
         fields = schema.of_side("item")
-        if not config.model.recency_item_id:
+        if not settings.recency_item_id:
             # With the id, the perceptron memorises items where it should learn how content ages.
             fields = [field for field in fields if field.name != ITEM] or fields
         # A curve takes more rows to learn than a level does, so its prior is tighter.
-        self.embeddings = FieldEmbeddings(fields, width, config.training, prior_weight=3)
+        self.embeddings = FieldEmbeddings(fields, width, training, prior_weight=3)
         self.first = FieldDense(len(fields), width, 4 * width)
-        self.dropout = Dropout(config.model.recency_dropout)
+        self.dropout = Dropout(settings.recency_dropout)
         self.second = keras.layers.Dense(outputs, "relu")
         self.residual = keras.layers.Dense(outputs)
 
@@ -44,13 +56,12 @@ def interval_prior(schema: Schema) -> np.ndarray:
 def window_matrix(count: int, window: int) -> np.ndarray:
     """t @ this is t' of eq. 12: the mean of t_{a-N}, ..., t_{a+N}, with the ends repeated."""
     neighbours = np.clip(np.arange(count)[:, None] + np.arange(-window, window + 1), 0, count - 1)
-    return np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1).astype(np.float32) / (
-        2 * window + 1
-    )
+    counts = np.stack([np.bincount(row, minlength=count) for row in neighbours], axis=1)
+    return counts.astype(np.float32) / (2 * window + 1)
 
 
 def knot_matrix(interval_rows: list[int], knots: int) -> np.ndarray:
-    """[knots, |A|]: values at the knots, times this, are a curve that runs straight between them.
+    """[knots, |A|]: values at the knots, times this, are a piecewise-linear curve.
 
     The knots are quantiles of P(A), so the curve bends where there are rows to show it, and is flat
     beyond the ages that training saw.
@@ -68,13 +79,13 @@ def nearest_supported(interval_rows: list[int], min_rows: int) -> np.ndarray:
     return supported[np.abs(np.arange(len(rows))[:, None] - supported).argmin(axis=1)]
 
 
-def at_interval(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
-    """curves[b, interval[b]]."""
+def one_hot_interval(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
+    """curves[b, interval[b]], from [B, |A|] and [B] to [B]. An interval past the last gives 0."""
     return tf.reduce_sum(curves * tf.one_hot(interval, curves.shape[1]), axis=1)
 
 
-def pick(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
-    """`at_interval` for scoring: cheaper, but with a gradient that is slow to compile."""
+def gather_interval(curves: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
+    """`one_hot_interval` for scoring: cheaper, but with a gradient that is slow to compile."""
     return tf.gather(curves, interval, batch_dims=1)
 
 

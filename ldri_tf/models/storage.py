@@ -23,6 +23,7 @@ def restore_checkpoint(checkpoint: tf.train.Checkpoint, folder: str) -> None:
 
 
 def load_method(trained: Trained) -> Method:
-    method = create_method(trained.features.schema, Config.model_validate(trained.config))
+    """The trained method of a run, ready to score."""
+    method = create_method(trained.features.schema, Config.from_stored(trained.config))
     restore_checkpoint(tf.train.Checkpoint(method=method), trained.weights_folder)
     return method

@@ -1,8 +1,8 @@
-"""The methods, by the names that a config gives them."""
+"""The methods, and the batches that they take."""
 
-from ldri_tf.config import Config
+from ldri_tf.config import Config, model
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
-from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.methods.dcr_moe import DcrMoe
 from ldri_tf.models.methods.ldri import Ldri
@@ -10,17 +10,24 @@ from ldri_tf.models.methods.plain import Plain
 from ldri_tf.models.methods.residual import Residual
 from ldri_tf.models.methods.tafr import Tafr
 from ldri_tf.models.methods.tccm import Tccm
+from ldri_tf.models.seeding import seeded
 
-METHODS = {"ldri-residual": Residual, "ldri": Ldri, "plain": Plain, "tafr": Tafr, "dcr-moe": DcrMoe, "tccm": Tccm}
+_BY_SETTINGS: dict[type[model.MethodSettings], type[Method]] = {
+    model.BackboneSettings: Plain,
+    model.FusionSettings: Tafr,
+    model.DcrMoeSettings: DcrMoe,
+    model.LdriSettings: Ldri,
+    model.ResidualSettings: Residual,
+    model.TccmSettings: Tccm,
+}
 
 
 def create_method(schema: Schema, config: Config) -> Method:
-    """A method with all its weights, drawn from the config's seed."""
-    keras.utils.set_random_seed(config.training.seed)
-    # Under XLA, Keras's default random ops ignore the seed.
-    keras.backend.experimental.enable_tf_random_generator()
-    method = METHODS[config.model.method](schema, config)
-    method({name: tf.zeros([n or 1 for n in spec.shape], spec.dtype) for name, spec in batch_spec(schema).items()})
+    """The config's method with all its weights, drawn from the config's seed."""
+    blank = {name: tf.zeros([n or 1 for n in spec.shape], spec.dtype) for name, spec in batch_spec(schema).items()}
+    with seeded(config.training.seed):
+        method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
+        method(blank)
     return method
 
 

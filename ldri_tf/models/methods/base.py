@@ -15,16 +15,29 @@ Scores = dict[str, tf.Tensor]
 TrainingRows = Callable[[], Iterable[dict[str, np.ndarray]]]
 
 
+def outputs(score: tf.Tensor, score_iter: tf.Tensor, matching: tf.Tensor, recency: tf.Tensor) -> Scores:
+    """What every method returns: Policy 1, Policy 2, the score before adjustment, and the age term alone."""
+    return {"score": score, "score_iter": score_iter, "matching": matching, "recency": recency}
+
+
 class Method(tfrs.Model):
     """A way to train and score: `compute_loss` and `score`.
 
     `score` has two steps. `side_terms` computes what depends on the user, the context or the item alone,
     and terms of the same name are added. `score_terms` does the rest. So the `rank` signature can keep
     the first step's results for users and items, and still share all the arithmetic.
+
+    A subclass is built from the schema and the config, and reads `config.model` as its own settings class.
+
+    Call arguments:
+        features: A batch of `batch_spec`: each field's codes, [B] or [B, L], with the interval and the day.
+
+    Returns:
+        `score`, `score_iter`, `matching` and `recency`, each [B].
     """
 
     fitted_output = "score"
-    """The output that training fits to the label. Early stopping watches its log loss."""
+    """The output whose validation log loss early stopping watches. For `ldri` that is the fused score."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
@@ -32,10 +45,11 @@ class Method(tfrs.Model):
         self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
+        """The named partial sums, each [B, ...], that the fields of one side give."""
         raise NotImplementedError
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
-        """The `OUTPUTS`, each [B]. `moment` has each row's interval and day."""
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+        """The `OUTPUTS`, each [B]. `time_features` has each row's interval and day."""
         raise NotImplementedError
 
     def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
@@ -54,4 +68,5 @@ class Method(tfrs.Model):
         return self.score(features)
 
     def cross_entropy(self, features: Features, logit: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
+        """The mean binary cross-entropy of logits [B] against the batch's labels, with optional row weights [B]."""
         return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)

@@ -3,21 +3,15 @@
 import numpy as np
 
 from ldri_tf.config import Config
+from ldri_tf.config.model import LdriSettings
 from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models import recency
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
+from ldri_tf.models.fusion import fuse
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores
-from ldri_tf.models.recency import (
-    RecencyPerceptron,
-    at_interval,
-    interval_prior,
-    nearest_supported,
-    pick,
-    window_matrix,
-    with_average,
-)
+from ldri_tf.models.methods.base import Method, Scores, outputs
 
 
 class Ldri(Method):
@@ -32,14 +26,15 @@ class Ldri(Method):
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
-        settings, self.count = config.model, schema.intervals.count
+        settings: LdriSettings = config.model
+        self.count = schema.intervals.count
         self.matching_loss_weight, self.fusion_weight = settings.matching_loss_weight, settings.fusion_weight
         self.printed = settings.policy_2 == "printed"
         self.matching = Matching(schema, config)
-        self.perceptron = RecencyPerceptron(schema, config, self.count)
-        supported = nearest_supported(schema.interval_rows, settings.min_interval_rows)
-        self.window: np.ndarray = window_matrix(self.count, settings.window)[:, supported]
-        self.prior = interval_prior(schema)
+        self.perceptron = recency.RecencyPerceptron(schema, settings, config.training, self.count)
+        supported = recency.nearest_supported(schema.interval_rows, settings.min_interval_rows)
+        self.window: np.ndarray = recency.window_matrix(self.count, settings.window)[:, supported]
+        self.prior = recency.interval_prior(schema)
 
     def curves(self, features: Features, training: bool = False) -> tf.Tensor:
         """t': [B, |A|] logits."""
@@ -47,27 +42,21 @@ class Ldri(Method):
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
         matching_loss = self.cross_entropy(features, self.matching.of_rows(features, training)[0])
-        recency = at_interval(self.curves(features, training), features[INTERVAL])
-        recency_loss = self.cross_entropy(features, recency, tf.cast(features[INTERVAL] < self.count, tf.float32))
+        logit = recency.one_hot_interval(self.curves(features, training), features[INTERVAL])
+        recency_loss = self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
         return self.matching_loss_weight * matching_loss + (1 - self.matching_loss_weight) * recency_loss
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
         if side == "item":
             logits = self.curves(features, training)
-            terms["recency"] = with_average(tf.sigmoid(logits), self.prior)
-            expected = tf.linalg.matvec(logits, self.prior) if self.printed else terms["recency"][:, -1]
-            terms["expected"] = (1 - self.fusion_weight) * expected
+            terms["recency"] = recency.with_average(tf.sigmoid(logits), self.prior)
+            terms["expected"] = tf.linalg.matvec(logits, self.prior) if self.printed else terms["recency"][:, -1]
         return terms
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        recency = pick(terms["recency"], moment[INTERVAL])
-        share = self.fusion_weight * matching
-        averaged = share + terms["expected"]
-        return {
-            "score": share + (1 - self.fusion_weight) * recency,
-            "score_iter": tf.sigmoid(averaged) if self.printed else averaged,
-            "matching": matching,
-            "recency": recency,
-        }
+        at_age = recency.gather_interval(terms["recency"], time_features[INTERVAL])
+        averaged = fuse(matching, terms["expected"], self.fusion_weight)
+        score_iter = tf.sigmoid(averaged) if self.printed else averaged
+        return outputs(fuse(matching, at_age, self.fusion_weight), score_iter, matching, at_age)

@@ -6,7 +6,7 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores
+from ldri_tf.models.methods.base import Method, Scores, outputs
 
 
 class Plain(Method):
@@ -22,11 +22,6 @@ class Plain(Method):
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
         return self.cross_entropy(features, self.matching.of_rows(features, training)[0])
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        return {
-            "score": matching,
-            "score_iter": matching,
-            "matching": matching,
-            "recency": 0.5 * tf.ones_like(matching),
-        }
+        return outputs(score=matching, score_iter=matching, matching=matching, recency=0.5 * tf.ones_like(matching))

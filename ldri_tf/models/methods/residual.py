@@ -3,13 +3,14 @@
 import numpy as np
 
 from ldri_tf.config import Config
+from ldri_tf.config.model import ResidualSettings
 from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores
-from ldri_tf.models.recency import RecencyPerceptron, at_interval, interval_prior, knot_matrix, pick
+from ldri_tf.models.methods.base import Method, Scores, outputs
+from ldri_tf.models.recency import RecencyPerceptron, gather_interval, interval_prior, knot_matrix, one_hot_interval
 
 
 class Residual(Method):
@@ -24,10 +25,11 @@ class Residual(Method):
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
+        settings: ResidualSettings = config.model
         self.matching = Matching(schema, config)
-        self.perceptron = RecencyPerceptron(schema, config, config.model.knots, width=8)
+        self.perceptron = RecencyPerceptron(schema, settings, config.training, settings.knots, width=8)
         prior = interval_prior(schema)
-        basis = knot_matrix(schema.interval_rows, config.model.knots)
+        basis = knot_matrix(schema.interval_rows, settings.knots)
         # The last column is for an unknown interval.
         self.basis = tf.Variable(np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)]), trainable=False)
         self.prior = np.append(prior, np.float32(0))
@@ -43,19 +45,15 @@ class Residual(Method):
         return self.perceptron(features, training=training) @ self.basis
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        offset = at_interval(self.curves(features, training), features[INTERVAL])
+        offset = one_hot_interval(self.curves(features, training), features[INTERVAL])
         return self.cross_entropy(features, self.matching.of_rows(features, training)[0] + offset)
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
         return terms | {"curve": self.curves(features, training)} if side == "item" else terms
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
         logit = self.matching(terms)[0]
-        offset = pick(terms["curve"], moment[INTERVAL])
-        return {
-            "score": tf.sigmoid(logit + offset),
-            "score_iter": tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + terms["curve"]) * self.prior, axis=1),
-            "matching": tf.sigmoid(logit),
-            "recency": tf.sigmoid(offset),
-        }
+        offset = gather_interval(terms["curve"], time_features[INTERVAL])
+        averaged = tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + terms["curve"]) * self.prior, axis=1)
+        return outputs(tf.sigmoid(logit + offset), averaged, matching=tf.sigmoid(logit), recency=tf.sigmoid(offset))

@@ -4,6 +4,7 @@ import numpy as np
 
 from ldri_tf import progress
 from ldri_tf.config import Config
+from ldri_tf.config.model import FusionSettings
 from ldri_tf.errors import CannotFit
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, RELEASED, Schema
@@ -13,9 +14,10 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models import survival
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features
-from ldri_tf.models.methods.base import Scores, TrainingRows
+from ldri_tf.models.fusion import fuse
+from ldri_tf.models.methods.base import Scores, TrainingRows, outputs
 from ldri_tf.models.methods.plain import Plain
-from ldri_tf.models.recency import interval_prior, pick, with_average
+from ldri_tf.models.recency import gather_interval, interval_prior, with_average
 
 
 class Tafr(Plain):
@@ -28,7 +30,8 @@ class Tafr(Plain):
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
-        self.fusion_weight, self.seed = config.model.fusion_weight, config.training.seed
+        settings: FusionSettings = config.model
+        self.fusion_weight, self.seed = settings.fusion_weight, config.training.seed
         self.prior = interval_prior(schema)
         self.risk = self.add_weight("risk", [schema[ITEM].size], initializer="ones", trainable=False)
         self.hazard = self.add_weight("hazard", [schema.intervals.count], initializer="zeros", trainable=False)
@@ -69,12 +72,8 @@ class Tafr(Plain):
             terms["alive"] = with_average(alive, self.prior)
         return terms
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        alive, share = pick(terms["alive"], moment[INTERVAL]), self.fusion_weight * matching
-        return {
-            "score": share + (1 - self.fusion_weight) * alive,
-            "score_iter": share + (1 - self.fusion_weight) * terms["alive"][:, -1],
-            "matching": matching,
-            "recency": alive,
-        }
+        alive = gather_interval(terms["alive"], time_features[INTERVAL])
+        averaged = fuse(matching, terms["alive"][:, -1], self.fusion_weight)
+        return outputs(fuse(matching, alive, self.fusion_weight), averaged, matching, recency=alive)

@@ -1,14 +1,15 @@
 """TCCM (Chen et al., 2023), a news model, adapted to tabular features."""
 
 from ldri_tf.config import Config
+from ldri_tf.config.model import TccmSettings
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.embeddings import Features, FieldEmbeddings
 from ldri_tf.models.matching import base_logit
-from ldri_tf.models.methods.base import Method, Scores, TrainingRows
-from ldri_tf.models.recency import at_interval, interval_prior, nearest_supported, pick, with_average
+from ldri_tf.models.methods.base import Method, Scores, TrainingRows, outputs
+from ldri_tf.models.recency import gather_interval, interval_prior, nearest_supported, one_hot_interval, with_average
 from ldri_tf.models.token_rates import BUCKETS, TokenRates
 
 
@@ -45,7 +46,8 @@ class Tccm(Method):
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
-        width, training, count = config.model.embedding_size, config.training, schema.intervals.count
+        settings: TccmSettings = config.model
+        width, training, count = settings.embedding_size, config.training, schema.intervals.count
         self.embeddings = FieldEmbeddings(schema.fields, width, training)
         self.towers = {name: Tower(width) for name in (*self.sides, "popularity")}
         self.rates = TokenRates(schema)
@@ -55,7 +57,7 @@ class Tccm(Method):
         # At the start g = s_p = 1/2 and s_t = 4, which adds 2 to the logit.
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema) - 2))
         self.count, self.prior = count, interval_prior(schema)
-        self.supported = nearest_supported(schema.interval_rows, config.model.min_interval_rows)
+        self.supported = nearest_supported(schema.interval_rows, settings.min_interval_rows)
 
     def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
         self.rates.fit(training_rows())
@@ -64,12 +66,12 @@ class Tccm(Method):
         vector = self.towers[side](self.embeddings(features, side, training=training))
         return {"item": vector, "tokens": self.rates.tokens(features)} if side == "item" else {"user": vector}
 
-    def _logits(self, terms: Terms, moment: Features) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _logits(self, terms: Terms, time_features: Features) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """2 s at every interval [B, |A|], 2 s_m [B] and t' [1, |A|]."""
         # One coordinate of each tower is its bias, as the first-order term is in the backbones.
         user, item = terms["user"], terms["item"]
         matching = self.bias + user[:, 0] + item[:, 0] + tf.reduce_sum(user[:, 1:] * item[:, 1:], axis=1)
-        buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], moment[DAY_NUMBER]))
+        buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], time_features[DAY_NUMBER]))
         popularity = self.popularity(self.towers["popularity"](buckets))
         staleness = tf.maximum(tf.gather(self.timeliness(self.interval_table)[:, 0], self.supported), 0.1)[None]
         gate = self.gate(user)
@@ -77,15 +79,12 @@ class Tccm(Method):
         return 2 * mixed, 2 * matching, staleness
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        logit = at_interval(self._logits(self.terms(features, training), features)[0], features[INTERVAL])
+        logit = one_hot_interval(self._logits(self.terms(features, training), features)[0], features[INTERVAL])
         return self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
 
-    def score_terms(self, terms: Terms, moment: Features) -> Scores:
-        logits, matching, staleness = self._logits(terms, moment)
+    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+        logits, matching, staleness = self._logits(terms, time_features)
         by_interval = with_average(tf.sigmoid(logits), self.prior)
-        return {
-            "score": pick(by_interval, moment[INTERVAL]),
-            "score_iter": by_interval[:, -1],
-            "matching": tf.sigmoid(matching),
-            "recency": 1 - tf.gather(with_average(staleness, self.prior)[0], moment[INTERVAL]),
-        }
+        score = gather_interval(by_interval, time_features[INTERVAL])
+        recency = 1 - tf.gather(with_average(staleness, self.prior)[0], time_features[INTERVAL])
+        return outputs(score, by_interval[:, -1], tf.sigmoid(matching), recency)
