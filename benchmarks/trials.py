@@ -16,15 +16,8 @@ def simulated_trials(trials: int = 1000, users: int = 104) -> dict[str, Any]:
     arms = intent.assign(pd.DataFrame({"user": range(users)})).set_index("user")
     for trial in range(trials):
         outcome = rng.exponential(1, users) + PLANTED["onboarding"] * arms["onboarding"].to_numpy()
-        for name, found in effects(arms, outcome, seed=trial)["effects"].items():
-            covered = found["interval"][0] <= PLANTED[name] <= found["interval"][1]
-            rows.append(
-                {
-                    "name": name,
-                    "planted": PLANTED[name],
-                    "mean estimate": found["effect"],
-                    "coverage": covered,
-                    "rejected": found["p"] < 0.05,
-                }
-            )
+        for name, effect in effects(arms, outcome, seed=trial)["effects"].items():
+            covered = effect["interval"][0] <= PLANTED[name] <= effect["interval"][1]
+            row = {"name": name, "planted": PLANTED[name], "mean estimate": effect["effect"]}
+            rows.append(row | {"coverage": covered, "rejected": effect["p"] < 0.05})
     return pd.DataFrame(rows).groupby("name").mean().to_dict("index")

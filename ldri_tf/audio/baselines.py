@@ -10,12 +10,13 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
-from ldri_tf.audio.embedding import clips_of, snippet_features
+from ldri_tf.audio.embedding import snippet_features
 from ldri_tf.audio.learners import Autoencoder, Learner
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.spectrogram import waveforms
 from ldri_tf.audio.training import fit
 from ldri_tf.errors import InputError, LdriError
+from ldri_tf.models.seeding import seeded
 
 BASELINES = ("untrained", "mfcc", "ae", "vae", "is09", "is13")
 _CODEWORDS, _FRAMES_PER_CODEWORD, _FITTED_FRAMES = 4096, 50, 400_000
@@ -27,22 +28,24 @@ def baseline_features(name: str, snippets: Snippets, steps: int, seed: int) -> I
         return _codeword_histograms(snippets, seed)
     if name in ("is09", "is13"):
         return _opensmile(name, snippets)
-    learner = Learner(snippets.sizes, seed) if name == "untrained" else Autoencoder(snippets.sizes, seed, name == "vae")
-    fit(learner, snippets, 0 if name == "untrained" else steps, seed)
+    with seeded(seed):
+        trains = name != "untrained"
+        learner = Autoencoder(snippets.sizes, seed, name == "vae") if trains else Learner(snippets.sizes, seed)
+        fit(learner, snippets, steps if trains else 0, seed)
     return snippet_features(learner, snippets)
 
 
 def _codeword_histograms(snippets: Snippets, seed: int) -> Iterator[np.ndarray]:
     import librosa
 
-    sizes, clips = snippets.sizes, clips_of(snippets)
+    sizes, clips = snippets.sizes, snippets.clips
 
     def coefficients(path: str) -> Iterator[np.ndarray]:
         for waveform in waveforms(path, sizes):
             with warnings.catch_warnings(action="ignore"):
                 settings = {"n_mfcc": 13, "n_fft": sizes.window, "hop_length": sizes.hop, "n_mels": sizes.mels}
-                found = librosa.feature.mfcc(y=waveform, sr=sizes.sample_rate, **settings)  # type: ignore[arg-type]
-            yield found.T
+                mfcc = librosa.feature.mfcc(y=waveform, sr=sizes.sample_rate, **settings)  # type: ignore[arg-type]
+            yield mfcc.T
 
     sample: list[np.ndarray] = []
     for path in clips["path"][~clips["held_out"]].sample(frac=1, random_state=seed):
@@ -53,9 +56,8 @@ def _codeword_histograms(snippets: Snippets, seed: int) -> Iterator[np.ndarray]:
     size = int(np.clip(len(frames) // _FRAMES_PER_CODEWORD, 1, _CODEWORDS))
     codebook = MiniBatchKMeans(size, random_state=seed).fit(frames)
     for path in clips["path"]:
-        yield np.stack(
-            [np.bincount(codebook.predict(found), minlength=size) / len(found) for found in coefficients(path)]
-        )
+        words = map(codebook.predict, coefficients(path))
+        yield np.stack([np.bincount(snippet, minlength=size) / len(snippet) for snippet in words])
 
 
 def _opensmile(name: str, snippets: Snippets) -> Iterator[np.ndarray]:

@@ -30,23 +30,17 @@ def list_clips(sources: Sequence[str]) -> pd.DataFrame:
             rows = read_frame(source, {"path": "id", "item": "id", "split": "text"}, optional=["item", "split"])
             rows["path"] = [files.absolute(path.replace("\\", "/"), files.parent(source)) for path in rows["path"]]
         else:
-            rows = pd.DataFrame(
-                {"path": [path for path in files.expand(source) if path.lower().endswith(_AUDIO) or path == source]}
-            )
+            paths = [path for path in files.expand(source) if path.lower().endswith(_AUDIO) or path == source]
+            rows = pd.DataFrame({"path": paths})
         held_out = rows["split"].str.lower() == "test" if "split" in rows else False
-        frames.append(
-            pd.DataFrame(
-                {"item": rows.get("item", rows["path"].map(item_of)), "path": rows["path"], "held_out": held_out}
-            )
-        )
+        items = rows["item"] if "item" in rows else rows["path"].map(item_of)
+        frames.append(pd.DataFrame({"item": items, "path": rows["path"], "held_out": held_out}))
     clips = pd.concat(frames).drop_duplicates(["item", "path"], ignore_index=True)
     if clips.empty:
         raise InputError(
-            f"{sources[0]} has no audio files. Give WAV, FLAC, OGG or MP3 files, or a table with a `path` column."
+            f"{sources[0]} has no audio files. Give WAV, FLAC, OGG or MP3, or a table with a `path` column."
         )
     for item, same in clips[clips["item"].duplicated(keep=False)].groupby("item"):
-        first, second = same["path"][:2]
-        raise InputError(
-            f"{first} and {second} would both be item {quote(item)}. Give a table with `item` and `path` columns."
-        )
+        both = " and ".join(same["path"][:2])
+        raise InputError(f"{both} would both be item {quote(item)}. Give a table with `item` and `path` columns.")
     return clips

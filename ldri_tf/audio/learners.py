@@ -7,15 +7,16 @@ from ldri_tf.audio.settings import Sizes
 from ldri_tf.legacy_keras import keras, tf
 
 Losses = dict[str, tf.Tensor]
+Adam = tuple[keras.optimizers.Optimizer, list[tf.Variable]]
+"""An optimiser, and the weights that it trains."""
 FEATURE_MATCHING, CROSS_ENTROPY = "feature-matching", "cross-entropy"
 
 
 class Learner(tf.Module):
-    """The encoder as it starts. Subclasses add a training `step`."""
+    """The encoder as it starts. Subclasses add a training `step`. `seeded` makes its weights repeatable."""
 
     def __init__(self, sizes: Sizes, seed: int) -> None:
         super().__init__()
-        keras.utils.set_random_seed(seed)
         self.encoder = networks.encoder(sizes)
         self.random = tf.random.Generator.from_seed(seed)
 
@@ -37,16 +38,15 @@ class Learner(tf.Module):
             statistic.assign(tf.reduce_mean(values, axis=0))
 
 
-def _adam(*models: keras.Model) -> tuple[keras.optimizers.Optimizer, list[tf.Variable]]:
+def _adam(*models: keras.Model) -> Adam:
     weights = [weight for model in models for weight in model.trainable_variables]
     optimizer = keras.optimizers.Adam(2e-4, beta_1=0.5, jit_compile=False)
     optimizer.build(weights)
     return optimizer, weights
 
 
-def _descend(
-    adam: tuple[keras.optimizers.Optimizer, list[tf.Variable]], objective: Callable[[], tf.Tensor]
-) -> tf.Tensor:
+def _descend(adam: Adam, objective: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Take one step, and return the loss before it."""
     optimizer, weights = adam[0], list(adam[1])
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(weights)
@@ -56,9 +56,13 @@ def _descend(
 
 
 class Alpr(Learner):
-    """One discriminator update, then two of the generator.
+    """A GAN whose discriminator's last hidden layer D(x) is the feature. A step updates it once, then G twice.
 
-    By default the generator matches the batch mean of D(x). With `cross-entropy` it tries to be called real.
+        discriminator loss = BCE(real, 1) + BCE(generated, 0)
+        generator loss     = mean((E D(x) - E D(G(z)))^2)       (feature matching)
+
+    With `cross-entropy`, the generator's loss is BCE(generated, 1). `step` takes spectrograms [B, mels, frames, 1]
+    and returns both losses; `features` returns [B, 64 * width].
     """
 
     def __init__(self, sizes: Sizes, seed: int, loss: str = FEATURE_MATCHING) -> None:
@@ -99,7 +103,7 @@ class Autoencoder(Learner):
         super().__init__(sizes, seed)
         size = 64 * sizes.width
         self.decoder = networks.generator(sizes, size, first_map=4)
-        self.heads = [networks.head(size, size) for _ in range(2 * variational)]
+        self.heads = [networks.head(size, size), networks.head(size, size)] if variational else []
         self.adam = _adam(self.encoder, self.decoder, *self.heads)
 
     def features(self, spectrograms: tf.Tensor) -> tf.Tensor:

@@ -12,11 +12,12 @@ from ldri_tf import progress
 from ldri_tf.audio.baselines import BASELINES, baseline_features
 from ldri_tf.audio.classifier import fit_classifier, measure, reducer
 from ldri_tf.audio.clips import item_of
-from ldri_tf.audio.embedding import clip_means, clips_of, open_model, owners, snippet_features
+from ldri_tf.audio.embedding import clip_means, open_model, snippet_features, snippet_positions
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.training import load_encoder
 from ldri_tf.errors import InputError, examples, quote
-from ldri_tf.io.frames import read_frame, refuse_row
+from ldri_tf.evaluation.results import ProbeResults, TimeSlot
+from ldri_tf.io.frames import Kind, read_frame, refuse_row
 
 _MOST_CLASSES = 10
 
@@ -33,15 +34,32 @@ def probe(
     pca: int | None = None,
     model: str | None = None,
     seed: int = 0,
-) -> dict[str, Any]:
-    """Results by label, then by feature.
+) -> ProbeResults:
+    """A linear probe: how well logistic regression on frozen features predicts your labels, beside baselines.
 
     Args:
+        folder: The folder that `prepare` made.
         labels: A table with `item` or `path`, the label `columns`, and perhaps `split` (train or test).
-            A numeric label with over ten values becomes its top quarter against its bottom quarter.
+        columns: The labels. A numeric one with over ten values becomes its top quarter against its bottom quarter.
+        baselines: Any of `untrained`, `mfcc`, `ae`, `vae`, `is09` and `is13`.
         vectors: A column of other vectors, such as a transcript's, to try alone and joined to ALPR's.
         minutes: Also use only each item's first N minutes, for each N.
         course: A column with two groups. Adds each two-class label's predicted course over time in both.
+        pca: Keep this many principal components.
+        model: Another folder, whose networks embed this folder's clips.
+        seed: For the split and the baselines.
+
+    Returns:
+        Under `labels`, by label and then by feature: the test `accuracy` with its 95% interval from `low` to `high`,
+        `auc`, the `cross-validated` accuracy and the number of `test clips`. Under `courses`, the slots of time.
+
+    Example:
+        >>> from ldri_tf import audio
+        >>> _ = audio.prepare(["sounds"], "runs/alpr", size="small", overrides={"width": 2})
+        >>> _ = audio.train("runs/alpr", steps=2)
+        >>> results = audio.linear_probe("runs/alpr", "labels.csv", ["lively"], baselines=[])
+        >>> results["labels"]["lively"]["alpr"]["test clips"]
+        10
     """
     if unknown := set(baselines) - set(BASELINES):
         raise InputError(f"There is no baseline {examples(unknown)}. Use {', '.join(BASELINES)}.")
@@ -52,9 +70,8 @@ def probe(
         raise InputError(f"{table.attrs['name']}, column {quote(course)} must have two groups for --course.")
     learner = load_encoder(networks)
     features = {"alpr": clip_means(snippet_features(learner, snippets), snippets)}
-    features |= {
-        f"alpr, first {n:g} min": clip_means(snippet_features(learner, snippets), snippets, n) for n in minutes
-    }
+    for first in minutes:
+        features[f"alpr, first {first:g} min"] = clip_means(snippet_features(learner, snippets), snippets, first)
     for name in baselines:
         progress.say(f"audio: baseline {name}")
         features[name] = clip_means(baseline_features(name, snippets, networks.history[-1]["steps"], seed), snippets)
@@ -62,52 +79,42 @@ def probe(
     if vectors:
         parts[vectors] = [np.nan_to_num(np.stack(list(table[vectors])))]
         parts[f"{vectors} + alpr"] = parts[vectors] + parts["alpr"]
-    found: dict[str, Any] = {"labels": {}, "courses": {}}
+    results: ProbeResults = {"labels": {}, "courses": {}}
     for column, (target, train, test) in tasks.items():
-        found["labels"][column] = {}
+        results["labels"][column] = {}
         for name, matrices in parts.items():
             reducers = [reducer(matrix[train], pca) for matrix in matrices]
             reduced = np.hstack([step.transform(matrix) for step, matrix in zip(reducers, matrices, strict=True)])
             classifier = fit_classifier(reduced[train], target[train])
-            found["labels"][column][name] = measure(classifier, reduced[test], target[test]) | {"test clips": len(test)}
+            results["labels"][column][name] = measure(classifier, reduced[test], target[test])
             if course and name == "alpr" and len(classifier.classes_) == 2:
-                chances = [
-                    classifier.predict_proba(reducers[0].transform(b))[:, 1]
-                    for b in snippet_features(learner, snippets)
-                ]
-                groups = table.set_index("clip")[course]
-                found["courses"][f"{column} = {classifier.classes_[1]}"] = list(
-                    _course(np.concatenate(chances), snippets, groups)
-                )
-    return found
+                batches = map(reducers[0].transform, snippet_features(learner, snippets))
+                chances = np.concatenate([classifier.predict_proba(batch)[:, 1] for batch in batches])
+                slots = _course(chances, snippets, table.set_index("clip")[course])
+                results["courses"][f"{column} = {classifier.classes_[1]}"] = list(slots)
+    return results
 
 
 def _read_labels(source: Any, snippets: Snippets, columns: Sequence[str], vectors: str | None) -> pd.DataFrame:
-    kinds: dict[str, Any] = dict.fromkeys(["item", "path", "split", *columns], "text") | (
-        {vectors: "vector"} if vectors else {}
-    )
+    kinds: dict[str, Kind] = dict.fromkeys(["item", "path", "split", *columns], "text")
+    if vectors:
+        kinds[vectors] = "vector"
     table = read_frame(source, kinds, optional=["item", "path", "split"])
     if numeric := [column for column in columns if _is_numeric(table[column])]:
         table[numeric] = read_frame(source, dict.fromkeys(numeric, "number"))[numeric]
     if "item" not in table and "path" not in table:
         raise InputError(f"{table.attrs['name']} needs an `item` or a `path` column, to say which clip each row is.")
-    key, clips = "item" if "item" in table else "path", clips_of(snippets)
+    key, clips = "item" if "item" in table else "path", snippets.clips
     table["clip"] = pd.Index(clips["item"]).get_indexer(table["item"] if key == "item" else table["path"].map(item_of))
     if (table["clip"] < 0).all():
-        raise InputError(
-            f"No row of {table.attrs['name']} has audio. The clips' items are {examples(clips['item'][:6])}."
-        )
+        raise InputError(f"No row of {table.attrs['name']} has audio. The clips are {examples(clips['item'][:6])}.")
     if lost := (table["clip"] < 0).sum():
         progress.say(f"audio: {lost} labelled rows have no audio, and are left out")
     table = table[table["clip"] >= 0].sort_values("clip", ignore_index=True)
     refuse_row(table, table["clip"].duplicated(), key, "is labelled twice. Keep one row")
     if vectors:
-        refuse_row(
-            table,
-            table[vectors].map(lambda vector: vector is None or not len(vector)),
-            key,
-            f"has no {vectors}. Fill it in",
-        )
+        empty = table[vectors].map(lambda vector: vector is None or not len(vector))
+        refuse_row(table, empty, key, f"has no {vectors}. Fill it in")
     return table
 
 
@@ -133,17 +140,15 @@ def _task(table: pd.DataFrame, column: str, seed: int) -> tuple[np.ndarray, np.n
             return target, train, test
     except ValueError:
         pass
-    raise InputError(
-        f"{table.attrs['name']}, column {quote(column)} needs two classes, each with training and test clips."
-    )
+    raise InputError(f"{table.attrs['name']}, column {quote(column)} needs two classes with training and test clips.")
 
 
-def _course(chances: np.ndarray, snippets: Snippets, groups: pd.Series) -> Iterator[dict[str, Any]]:
+def _course(chances: np.ndarray, snippets: Snippets, groups: pd.Series) -> Iterator[TimeSlot]:
     """For each slot of time: each group's mean prediction with its standard error, and a t-test between them."""
-    clip, place = owners(snippets)
+    clip, place = snippet_positions(snippets)
     rows = pd.DataFrame({"chance": chances.astype(float), "slot": place, "group": groups.reindex(clip).to_numpy()})
-    for slot, own in rows[rows["group"] != ""].dropna().groupby("slot"):
-        both = {str(group): values for group, values in own.groupby("group")["chance"] if len(values) > 1}
+    for slot, in_slot in rows[rows["group"] != ""].dropna().groupby("slot"):
+        both = {str(group): values for group, values in in_slot.groupby("group")["chance"] if len(values) > 1}
         if len(both) == 2:
             p_value = float(np.nan_to_num(stats.ttest_ind(*both.values(), equal_var=False).pvalue, nan=1))
             means = {group: {"mean": values.mean(), "standard_error": values.sem()} for group, values in both.items()}

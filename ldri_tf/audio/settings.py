@@ -1,13 +1,17 @@
 """The sizes of the spectrogram and of the networks, and what the audio stages store."""
 
+from functools import cached_property
 from typing import Annotated, Any, Self
 
+import pandas as pd
 from pydantic import Field, PositiveInt, model_validator
 
 from ldri_tf.artifacts.run_folder import Result
+from ldri_tf.audio.mel import mel_filters
 from ldri_tf.config.base import Section
+from ldri_tf.io import stored
 
-Side = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
+MapLength = Annotated[int, Field(ge=16, le=4096, multiple_of=16)]
 
 
 class Sizes(Section):
@@ -16,8 +20,8 @@ class Sizes(Section):
     sample_rate: Annotated[int, Field(ge=1000, le=192_000)] = 44_100
     window: Annotated[int, Field(ge=32, le=16_384, multiple_of=2)] = 2048
     """The samples in one FFT. Frames are half of that apart."""
-    mels: Side = 128
-    frames: Side = 512
+    mels: MapLength = 128
+    frames: MapLength = 512
     """The frames in one snippet."""
     max_snippets: PositiveInt = 50
     """How much of each file is used."""
@@ -39,8 +43,6 @@ class Sizes(Section):
 
     @model_validator(mode="after")
     def _filters_are_not_empty(self) -> Self:
-        from ldri_tf.audio.spectrogram import mel_filters
-
         mel_filters(self.sample_rate, self.window, self.mels)
         return self
 
@@ -52,6 +54,8 @@ PRESETS: dict[str, dict[str, int]] = {
 
 
 class Snippets(Result):
+    """What `prepare` stored. `counts` has `files`, `snippets` and `skipped`."""
+
     stage = "snippets"
     command = "ldri audio prepare"
     sizes: Sizes = Sizes()
@@ -63,12 +67,18 @@ class Snippets(Result):
         """One row for each usable file, in the order of the records: `item`, `path`, `held_out` and `snippets`."""
         return f"{self.folder}/clips.parquet"
 
+    @cached_property
+    def clips(self) -> pd.DataFrame:
+        return stored.load(self.clips_uri).to_pandas()
+
     @property
     def skipped_uri(self) -> str:
         return f"{self.folder}/skipped.csv"
 
 
 class Networks(Result):
+    """What `train` stored. `history` has the mean losses at each checkpoint."""
+
     stage = "networks"
     command = "ldri audio train"
     sizes: Sizes = Sizes()

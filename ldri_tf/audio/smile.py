@@ -8,14 +8,13 @@ import opensmile
 from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.audio.settings import Snippets
 from ldri_tf.audio.spectrogram import waveforms
-from ldri_tf.io import stored
 
 
 def main(folder: str, name: str, output: str) -> None:
     snippets, smile = RunFolder(folder).require(Snippets), opensmile.Smile(opensmile.FeatureSet[name.upper()])
-    paths, sizes = stored.load(snippets.clips_uri)["path"].to_pylist(), snippets.sizes
-    found = [smile(waveform, sizes.sample_rate).ravel() for path in paths for waveform in waveforms(path, sizes)]
-    np.save(output, np.nan_to_num(np.stack(found)))
+    paths, sizes = snippets.clips["path"], snippets.sizes
+    features = [smile(waveform, sizes.sample_rate).ravel() for path in paths for waveform in waveforms(path, sizes)]
+    np.save(output, np.nan_to_num(np.stack(features)))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`ldri audio prepare`: audio files to TFRecords of spectrogram snippets, with Beam."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from ldri_tf.io import files, stored
 from ldri_tf.io.writing import inert, write_table
 
 _FILES_PER_SHARD = 64
+_WORKER_PACKAGES = ("librosa", "scikit-learn", "soundfile", "soxr")
 
 
 def prepare(
@@ -29,7 +31,25 @@ def prepare(
     overrides: Overrides = (),
     beam_flags: Sequence[str] = (),
 ) -> Snippets:
-    """Each record is a `tf.train.Example` with the `item`, `held_out` and one float16 `spectrogram`."""
+    """Cut audio files into spectrogram snippets. A corrupt or empty file is skipped and listed.
+
+    Each record is a `tf.train.Example` with the `item`, `held_out` and one float16 `spectrogram`.
+
+    Args:
+        sources: Audio files, folders, globs, or tables with `path` and perhaps `item` and `split`.
+        output: The folder to write to.
+        size: `full`, the paper's, or `small`, for one-second clips and a CPU.
+        overrides: Single sizes, such as {"sample_rate": 16000}.
+        beam_flags: Beam's own flags.
+
+    Returns:
+        The stored snippets, with their `counts`, and `clips`, a DataFrame of the usable files.
+
+    Example:
+        >>> from ldri_tf import audio
+        >>> audio.prepare(["sounds"], "runs/alpr", size="small", overrides={"width": 2}).counts
+        {'files': 24, 'snippets': 24, 'skipped': 0}
+    """
     if size not in PRESETS:
         raise InputError(f"There is no size {quote(size)}. Use {' or '.join(PRESETS)}.")
     sizes = validate(Sizes, apply_overrides(dict(PRESETS[size]), overrides), "--set")
@@ -46,30 +66,23 @@ def prepare(
 
     with run.writing(Snippets, wanted) as result, progress.bar("spectrograms"):
         result.sizes, work = sizes, f"{result.folder}/temp"
-        result.shards = [f"{n:06}" for n in range(-(-len(clips) // _FILES_PER_SHARD))]
+        result.shards = [f"{n:06}" for n in range(math.ceil(len(clips) / _FILES_PER_SHARD))]
         # The list travels in files, because a job's request has a size limit.
         for shard, part in clips.groupby(clips.index // _FILES_PER_SHARD):
             stored.save(f"{work}/{shard:06}.parquet", pa.Table.from_pandas(part, preserve_index=False))
-        with running(
-            beam_flags, f"{work}/", list(clips["path"]), ("librosa", "scikit-learn", "soundfile", "soxr")
-        ) as pipeline:
-            _ = (
-                pipeline
-                | "Shards" >> beam.Create(result.shards)
-                | "Spectrograms" >> beam.Map(_write_shard, result.folder, sizes)
-            )
+        with running(beam_flags, f"{work}/", list(clips["path"]), _WORKER_PACKAGES) as pipeline:
+            shards = pipeline | "Shards" >> beam.Create(result.shards)
+            _ = shards | "Spectrograms" >> beam.Map(_write_shard, result.folder, sizes)
         done = pd.concat(stored.load(f"{work}/{shard}-done.parquet").to_pandas() for shard in result.shards)
         files.remove(work)
         usable, skipped = done[done["snippets"] > 0], done[done["problem"] != ""]
         if usable.empty:
-            raise InputError(
-                f"No file could be read. For example {skipped['path'].iloc[0]}: {skipped['problem'].iloc[0]}"
-            )
+            first = skipped.iloc[0]
+            raise InputError(f"No file could be read. For example {first['path']}: {first['problem']}")
         stored.save(result.clips_uri, pa.Table.from_pandas(usable.drop(columns="problem"), preserve_index=False))
         if len(skipped):
-            write_table(
-                result.skipped_uri, [inert(pa.Table.from_pandas(skipped[["path", "problem"]], preserve_index=False))]
-            )
+            problems = pa.Table.from_pandas(skipped[["path", "problem"]], preserve_index=False)
+            write_table(result.skipped_uri, [inert(problems)])
         result.counts = {"files": len(usable), "snippets": int(usable["snippets"].sum()), "skipped": len(skipped)}
     return result
 
@@ -83,12 +96,14 @@ def _write_shard(shard: str, folder: str, sizes: Sizes) -> None:
             about = {"item": clip["item"].encode(), "held_out": b"%d" % clip["held_out"]}
             try:
                 # All or nothing, so that a file which breaks halfway leaves no trace. `max_snippets` bounds this.
-                found = [spectrogram(waveform, sizes).astype(np.float16) for waveform in waveforms(clip["path"], sizes)]
+                images = [
+                    spectrogram(waveform, sizes).astype(np.float16) for waveform in waveforms(clip["path"], sizes)
+                ]
             except Unreadable as error:
                 clip["problem"] = str(error)
             else:
-                clip["snippets"] = len(found)
-                yield from (records.example(about | {"spectrogram": snippet.tobytes()}) for snippet in found)
+                clip["snippets"] = len(images)
+                yield from (records.example(about | {"spectrogram": snippet.tobytes()}) for snippet in images)
 
     records.write_records(f"{folder}/records/{shard}.tfrecord", examples())
     stored.save(f"{folder}/temp/{shard}-done.parquet", pa.Table.from_pylist(clips))

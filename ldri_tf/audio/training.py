@@ -8,11 +8,12 @@ import numpy as np
 
 from ldri_tf import progress
 from ldri_tf.artifacts.run_folder import RunFolder, fingerprint
-from ldri_tf.audio.learners import FEATURE_MATCHING, Alpr, Learner
+from ldri_tf.audio.learners import CROSS_ENTROPY, FEATURE_MATCHING, Alpr, Learner
 from ldri_tf.audio.settings import Networks, Snippets
-from ldri_tf.errors import InputError
-from ldri_tf.io import files, stored
+from ldri_tf.errors import InputError, quote
+from ldri_tf.io import files
 from ldri_tf.legacy_keras import as_written, prefetched, tf
+from ldri_tf.models.seeding import seeded
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 from ldri_tf.report.drawing import Picture, as_svg
 from ldri_tf.training.resume import Checkpoints, History
@@ -44,7 +45,7 @@ def open_snippets(snippets: Snippets, seed: int | None = None) -> Iterator[tf.da
 
 def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_folder: str | None = None) -> History:
     """Train, with a checkpoint every few hundred steps if there is a folder for them. Returns the mean losses."""
-    if stored.load(snippets.clips_uri)["held_out"].to_numpy().all():
+    if snippets.clips["held_out"].all():
         raise InputError("Every clip's `split` is test, so there is nothing to train on. Mark some as train.")
     checkpoints = Checkpoints(resume_folder, tf.train.Checkpoint(learner=learner)) if resume_folder else None
     history = checkpoints.resume() if checkpoints else []
@@ -63,9 +64,8 @@ def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_fold
                 raise InputError("Training diverged: a loss became NaN, so nothing was saved. Try another --seed.")
             done += count
             history.append({"epoch": len(history) + 1, "steps": done, **totals})
-            progress.say(
-                f"audio: step {done}, " + ", ".join(f"{name} loss {value:.4g}" for name, value in totals.items())
-            )
+            losses = ", ".join(f"{name} loss {value:.4g}" for name, value in totals.items())
+            progress.say(f"audio: step {done}, {losses}")
             if checkpoints:
                 checkpoints.save(history, best_epoch=0)
         learner.calibrate(next(batches) for _ in range(_CALIBRATION_BATCHES))
@@ -73,7 +73,26 @@ def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_fold
 
 
 def train(folder: str, *, steps: int | None = None, loss: str = FEATURE_MATCHING, seed: int = 0) -> Networks:
-    """Train ALPR on the folder's snippets, except held-out ones. A killed training resumes."""
+    """Train ALPR on the folder's snippets, except held-out ones. A killed training resumes.
+
+    Args:
+        folder: The folder that `prepare` made.
+        steps: By default, five passes over the snippets.
+        loss: The generator's: `feature-matching` or `cross-entropy`.
+        seed: The same seed gives the same networks.
+
+    Returns:
+        The stored networks, with the `history` of their losses, and `picture_uri`, an SVG of real and generated
+        spectrograms.
+
+    Example:
+        >>> from ldri_tf import audio
+        >>> _ = audio.prepare(["sounds"], "runs/alpr", size="small", overrides={"width": 2})
+        >>> audio.train("runs/alpr", steps=2).history[-1]["steps"]
+        2
+    """
+    if loss not in (FEATURE_MATCHING, CROSS_ENTROPY):
+        raise InputError(f"There is no loss {quote(loss)}. Use {FEATURE_MATCHING} or {CROSS_ENTROPY}.")
     run = RunFolder(folder)
     snippets = run.require(Snippets)
     steps = steps or _default_steps(snippets)
@@ -81,25 +100,25 @@ def train(folder: str, *, steps: int | None = None, loss: str = FEATURE_MATCHING
     if current := run.find(Networks, wanted):
         progress.say("audio: up to date, skipped")
         return current
-    with run.writing(Networks, wanted) as result:
+    with run.writing(Networks, wanted) as result, seeded(seed):
         learner, result.sizes = Alpr(snippets.sizes, seed, loss), snippets.sizes
         result.history = fit(learner, snippets, steps, seed, result.resume_folder)
         save_checkpoint(tf.train.Checkpoint(encoder=learner.encoder), f"{result.folder}/weights")
         with open_snippets(snippets, seed) as dataset, files.replacing(result.picture_uri) as stream:
-            stream.write(
-                as_svg(_picture(next(iter(dataset)).numpy(), learner.generate(snippets.sizes.batch_size).numpy()))
-            )
+            real, generated = next(iter(dataset)), learner.generate(snippets.sizes.batch_size)
+            stream.write(as_svg(_picture(real.numpy(), generated.numpy())))
     return result
 
 
 def _default_steps(snippets: Snippets) -> int:
     """Five passes, up to the paper's 75,000 steps. After many more, the discriminator knows the snippets by heart."""
-    clips = stored.load(snippets.clips_uri).to_pandas()
-    return int(np.clip(5 * clips["snippets"][~clips["held_out"]].sum() // snippets.sizes.batch_size, 10, 75_000))
+    count = snippets.clips.loc[~snippets.clips["held_out"], "snippets"].sum()
+    return int(np.clip(5 * count // snippets.sizes.batch_size, 10, 75_000))
 
 
 def load_encoder(networks: Networks) -> Learner:
-    learner = Learner(networks.sizes, seed=0)
+    with seeded(0):
+        learner = Learner(networks.sizes, seed=0)
     restore_checkpoint(tf.train.Checkpoint(encoder=learner.encoder), f"{networks.folder}/weights")
     return learner
 

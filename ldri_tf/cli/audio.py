@@ -7,6 +7,7 @@ import typer
 
 from ldri_tf.cli import options
 from ldri_tf.cli.options import WITH_BEAM_FLAGS, Json, Output, OutputFile, Printable, Seed
+from ldri_tf.evaluation.results import ProbeResults
 from ldri_tf.report import probe as report
 from ldri_tf.report.tables import nested_table
 
@@ -33,9 +34,7 @@ def prepare(
     ],
     output: Output,
     size: Annotated[str, typer.Option(help="full is the paper's; small suits one-second clips and a CPU.")] = "full",
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", help="Change a size, such as sample_rate=16000.")
-    ] = None,
+    overrides: Annotated[list[str] | None, typer.Option("--set", help="Change a size: sample_rate=16000.")] = None,
     as_json: Json = False,
 ) -> None:
     """Cut audio files into spectrogram snippets. Other flags go to Beam."""
@@ -43,10 +42,9 @@ def prepare(
 
     more, flags = options.files_and_flags(context)
     result = snippets.prepare([source, *more], output, size=size, overrides=overrides or (), beam_flags=flags)
-    found = result.counts | ({"skipped_list": result.skipped_uri} if result.counts["skipped"] else {})
-    options.show(
-        found, as_json, lambda _: ["\n".join(f"{name.replace('_', ' ')}: {value}" for name, value in found.items())]
-    )
+    counts = result.counts | ({"skipped_list": result.skipped_uri} if result.counts["skipped"] else {})
+    text = "\n".join(f"{name.replace('_', ' ')}: {value}" for name, value in counts.items())
+    options.show(counts, as_json, lambda _: [text])
 
 
 class Loss(StrEnum):
@@ -66,11 +64,8 @@ def train(
     from ldri_tf.audio import training
 
     result = training.train(folder, steps=steps, loss=loss.value, seed=seed)
-    options.show(
-        {"history": result.history, "picture": result.picture_uri},
-        as_json,
-        lambda _: [f"picture: {result.picture_uri}"],
-    )
+    summary = {"history": result.history, "picture": result.picture_uri}
+    options.show(summary, as_json, lambda _: [f"picture: {result.picture_uri}"])
 
 
 @app.command()
@@ -80,9 +75,7 @@ def embed(
     pca: Pca = None,
     minutes: Annotated[float | None, typer.Option(min=0, help="Use only each item's first minutes.")] = None,
     model: OtherModel = None,
-    items: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An item table, to write again with the vectors added.")
-    ] = None,
+    items: Annotated[str | None, typer.Option(metavar="FILE", help="An item table, to add the vectors to.")] = None,
     id_column: Annotated[str, typer.Option("--id", help="That table's id column.")] = "item",
     as_json: Json = False,
 ) -> None:
@@ -105,12 +98,8 @@ def probe(
     baselines: Annotated[
         str, typer.Option(help="A comma list of untrained, mfcc, ae, vae, is09, is13; or none.")
     ] = "untrained,mfcc",
-    vectors: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Other vectors, to try alone and with ALPR's.")
-    ] = None,
-    minutes: Annotated[
-        list[float] | None, typer.Option(min=0, help="Also use only the first minutes. May be repeated.")
-    ] = None,
+    vectors: Annotated[str | None, typer.Option(metavar="COLUMN", help="Other vectors, alone and with ALPR's.")] = None,
+    minutes: Annotated[list[float] | None, typer.Option(min=0, help="Also try the first minutes. Repeatable.")] = None,
     course: Annotated[str | None, typer.Option(metavar="COLUMN", help="Two groups, to compare over time.")] = None,
     pca: Pca = None,
     model: OtherModel = None,
@@ -124,19 +113,13 @@ def probe(
 
     options.check_page_name(output)
     chosen = [name for name in options.listed([baselines]) if name != "none"]
-    settings: dict[str, Any] = {
-        "vectors": vectors,
-        "minutes": minutes or (),
-        "course": course,
-        "pca": pca,
-        "model": model,
-    }
-    found = run_probe(folder, labels, options.listed(columns), baselines=chosen, seed=seed, **settings)
+    settings: dict[str, Any] = {"vectors": vectors, "course": course, "pca": pca, "model": model, "seed": seed}
+    results = run_probe(folder, labels, options.listed(columns), baselines=chosen, minutes=minutes or (), **settings)
     if output:
-        files.write_text(files.absolute(output), report.probe_page(found))
-    options.show(found, as_json, _describe_probe)
+        files.write_text(files.absolute(output), report.probe_page(results))
+    options.show(results, as_json, _describe_probe)
 
 
-def _describe_probe(found: dict[str, Any]) -> list[Printable]:
-    courses = [report.course_table(name, slots) for name, slots in found["courses"].items()]
-    return [report.LEAD, *(nested_table(name, rows) for name, rows in found["labels"].items()), *courses]
+def _describe_probe(results: ProbeResults) -> list[Printable]:
+    courses = [report.course_table(name, slots) for name, slots in results["courses"].items()]
+    return [report.LEAD, *(nested_table(name, rows) for name, rows in results["labels"].items()), *courses]

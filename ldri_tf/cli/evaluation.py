@@ -8,9 +8,11 @@ import typer
 
 from ldri_tf.cli import options
 from ldri_tf.cli.options import WITH_BEAM_FLAGS, Config, Data, Json, Output, Printable, Seed, Set
+from ldri_tf.config.base import MetricSettings
 from ldri_tf.report import tables
 
 app = typer.Typer()
+_DEFAULTS = MetricSettings()
 
 
 def _column(purpose: str) -> Any:
@@ -20,7 +22,7 @@ def _column(purpose: str) -> Any:
 @app.command()
 def metrics(
     sources: Annotated[list[str], typer.Argument(metavar="FILE", help="A scored table, from any tool.")],
-    k: Annotated[list[str] | None, typer.Option("--k", help="List lengths: 5,10 by default.")] = None,
+    k: Annotated[list[str] | None, typer.Option("--k", help="List lengths. By default, those of a run.")] = None,
     user: Annotated[str, _column("User ids.")] = "user",
     item: Annotated[str, _column("Item ids.")] = "item",
     label: Annotated[str, _column("0/1 feedback.")] = "label",
@@ -30,7 +32,7 @@ def metrics(
     interval: Annotated[str | None, _column("Release intervals, to take propensities from.")] = None,
     train: Annotated[str | None, typer.Option(metavar="FILE", help="Training rows, to count popularity in.")] = None,
     gamma: Annotated[float | None, typer.Option(help="The popularity exponent. By default it is fitted.")] = None,
-    clip: Annotated[float, typer.Option(help="Lower weights above this quantile to it.")] = 1.0,
+    clip: Annotated[float, typer.Option(help="Lower weights above this quantile to it.")] = _DEFAULTS.clip,
     overrides: Annotated[list[str] | None, typer.Option("--set", help="How to read FILE, such as decimal=,.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -39,25 +41,22 @@ def metrics(
     from ldri_tf.evaluation.scored_file import Request, table_metrics
 
     columns = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity, "liked": liked}
-    settings = columns | {
-        "interval": interval,
-        "train": train,
-        "gamma": gamma,
-        "clip": clip,
-        "k": options.listed(k or ["5,10"]),
-    }
+    settings: dict[str, Any] = {**columns, "interval": interval, "train": train, "gamma": gamma, "clip": clip}
+    settings["k"] = options.listed(k) if k else _DEFAULTS.k
     request = validate(Request, apply_overrides(settings, overrides or ()), "metrics")
     options.show(table_metrics(sources, request), as_json, _describe_metrics)
 
 
-def _describe_metrics(found: dict[str, Any]) -> list[Printable]:
-    plain = {name: value for name, value in found["aoa"].items() if name not in found["snips"] and "paper" not in name}
-    plain |= {f"pooled {name}": value for name, value in found["pooled"].items()} | found["counts"]
+def _describe_metrics(results: dict[str, Any]) -> list[Printable]:
+    plain = {
+        name: value for name, value in results["aoa"].items() if name not in results["snips"] and "paper" not in name
+    }
+    plain |= {f"pooled {name}": value for name, value in results["pooled"].items()} | results["counts"]
     return [
-        tables.estimator_table(found),
-        f"{tables.weights_sentence(found)} Each user's rows are ranked among themselves: "
+        tables.estimator_table(results),
+        f"{tables.weights_sentence(results)} Each user's rows are ranked among themselves: "
         "unless they are the whole catalogue, the ranks stay biased.",
-        tables.nested_table("SNIPS, with", found["sensitivity"]),
+        tables.nested_table("SNIPS, with", results["sensitivity"]),
         [[name, tables.cell(value)] for name, value in plain.items()],
     ]
 
@@ -87,16 +86,13 @@ def compare(
     from ldri_tf.comparison import run
     from ldri_tf.io import files
 
-    chosen = {
-        name: options.listed(values) for name, values in {"methods": methods, "backbones": backbones}.items() if values
-    }
-    settings: dict[str, Any] = {"seeds": seeds, "protocol": protocol.value, "sweeps": sweeps, "data": data, **chosen}
+    settings: dict[str, Any] = {"seeds": seeds, "protocol": protocol.value, "sweeps": sweeps, "data": data}
+    settings |= {key: options.listed(names) for key, names in [("methods", methods), ("backbones", backbones)] if names}
     table = run.compare(config, output, overrides=overrides or (), beam_flags=context.args, **settings)
     root = files.absolute(output)
     text = files.read_bytes(f"{root}/table.md").decode()
-    options.show(
-        json.loads(table.to_json(orient="records")), as_json, lambda _: [text, f"With figures: {root}/table.html"]
-    )
+    rows = json.loads(table.to_json(orient="records"))
+    options.show(rows, as_json, lambda _: [text, f"With figures: {root}/table.html"])
 
 
 @app.command()
@@ -109,7 +105,6 @@ def study(
     """Measure AOA's and SNIPS's error against a random test, for four recommenders."""
     from ldri_tf.comparison.study import run_study
 
-    def describe(found: dict[str, Any]) -> list[Printable]:
-        return [found["about"], *(tables.nested_table(title, rows) for title, rows in found["tables"].items())]
-
-    options.show(run_study(folder, range(seed, seed + seeds)), as_json, describe)
+    study = run_study(folder, range(seed, seed + seeds))
+    shown = [tables.nested_table(title, rows) for title, rows in study["tables"].items()]
+    options.show(study, as_json, lambda _: [study["about"], *shown])

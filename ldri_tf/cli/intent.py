@@ -69,16 +69,8 @@ def feed(
     """Today's episodes, from subscribed channels and others like them."""
     from ldri_tf.intent.feed import Feed
 
-    settings: dict[str, Any] = {
-        "played": played,
-        "size": size,
-        "share": share,
-        "run": run,
-        "time": time,
-        "model": model,
-    }
-    made = Feed(users, subscriptions, episodes, assignment=assignment, baseline=baseline, seed=seed, **settings)
-    _write(output, made.parts(), as_json)
+    fitted = Feed(size, share, baseline, model, seed).fit(users, subscriptions, episodes, played, assignment, run, time)
+    _write(output, fitted.parts(), as_json)
 
 
 @experiment.command()
@@ -105,19 +97,13 @@ def assign(
 @experiment.command()
 def analyze(
     assignment: Annotated[str, typer.Argument(help="A table with user and each factor's arm.")],
-    events: Annotated[
-        str | None, _table("user, event, channel, time and value; or user and the --outcome columns")
-    ] = None,
+    events: Annotated[str | None, _table("user, event, channel, time and value; or user and each --outcome")] = None,
     users: Annotated[str | None, _table("user and topics")] = None,
     channels: Annotated[str | None, _table("channel, topics and popularity")] = None,
-    outcomes: Annotated[
-        list[str] | None, typer.Option("--outcome", help="A numeric column, in place of the study's outcomes.")
-    ] = None,
+    outcomes: Annotated[list[str] | None, typer.Option("--outcome", help="A numeric column to analyse.")] = None,
     factors: Factors = None,
     mean: Annotated[bool, typer.Option("--mean", help="Average a user's events, where the default sums them.")] = False,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", help="An .html page with the interaction plots.")
-    ] = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", help="An .html page with interaction plots.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -128,9 +114,8 @@ def analyze(
 
     options.check_page_name(output)
     named: dict[str, Any] = {"outcomes": outcomes or (), "factors": options.listed(factors or FACTORS)}
-    found = intent.analyze(assignment, events, users=users, channels=channels, mean=mean, seed=seed, **named)
+    analysis = intent.analyze(assignment, events, users=users, channels=channels, mean=mean, seed=seed, **named)
     if output:
-        files.write_text(files.absolute(output), trial.trial_page(found))
-    options.show(
-        found, as_json, lambda _: [trial.lead(found), *(trial.effect_table(*o) for o in found["outcomes"].items())]
-    )
+        files.write_text(files.absolute(output), trial.trial_page(analysis))
+    tables = [trial.effect_table(name, outcome) for name, outcome in analysis["outcomes"].items()]
+    options.show(analysis, as_json, lambda _: [trial.lead(analysis), *tables])

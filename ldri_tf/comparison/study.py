@@ -1,7 +1,7 @@
 """The study of Yang et al. (RecSys 2018): how far AOA and SNIPS are from a test on random items."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,15 @@ from ldri_tf.training.retrieval import Retriever
 HELD_OUT_FRACTION, LIKED_FROM, _TOP = 0.3, 4, 50
 
 
-def run_study(folder: str, seeds: Iterable[int]) -> dict[str, Any]:
+class Study(TypedDict):
+    """`tables` is by title, then by recommender, then by estimator."""
+
+    about: str
+    dropped_cells: int
+    tables: dict[str, Any]
+
+
+def run_study(folder: str, seeds: Iterable[int]) -> Study:
     """Each recommender's error for each estimator, as a mean over the seeds."""
     ratings = read_ratings(folder)
     twice = (ratings.chosen > 0) & (ratings.random > 0)

@@ -26,23 +26,23 @@ def read_ratings(folder: str) -> Ratings:
         chosen, random = (_read(f"{folder}/{part}.ascii", np.int8) for part in ("train", "test"))
         if chosen.shape != random.shape:
             raise InputError(
-                f"{folder}: train.ascii is {chosen.shape} and test.ascii is {random.shape}. Download them again."
+                f"{folder}: train.ascii is {chosen.shape}, test.ascii {random.shape}. Download them again."
             )
         learned = f"{folder}/propensities.ascii"
         return Ratings("Coat", chosen, random, _read(learned, np.float64) if files.is_file(learned) else None)
     if files.is_file(f"{folder}/{_YAHOO.format('train')}"):
         parts = [_read(f"{folder}/{_YAHOO.format(part)}", np.int32) for part in ("train", "test")]
-        if any(
-            part.shape[1] != 3 or part.min() < 1 or part[:, 0].max() * float(part[:, 1].max()) > 1e9 for part in parts
-        ):
-            raise InputError(
-                f"{folder}: each line must be a user, a song and a rating, counted from 1. Download it again."
-            )
+        if not all(map(_is_rating_list, parts)):
+            raise InputError(f"{folder}: a line must be a user, a song and a rating, each from 1. Download it again.")
         matrices = np.zeros((2, *np.concatenate(parts)[:, :2].max(axis=0)), np.int8)
         for matrix, (user, item, rating) in zip(matrices, (part.T for part in parts), strict=True):
             matrix[user - 1, item - 1] = rating
         return Ratings("Yahoo! R3", matrices[0], matrices[1])
     raise InputError(f"{folder} has neither Coat's train.ascii nor Yahoo! R3's {_YAHOO.format('train')}.")
+
+
+def _is_rating_list(lines: np.ndarray) -> bool:
+    return lines.shape[1] == 3 and lines.min() >= 1 and lines[:, 0].max() * float(lines[:, 1].max()) <= 1e9
 
 
 def _read(uri: str, dtype: type) -> np.ndarray:

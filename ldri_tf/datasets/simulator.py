@@ -66,8 +66,8 @@ def log_rows(
     second = rng.integers(DAY, size=rows)
     dates = np.char.replace((FIRST_DAY + np.arange(world.scenario.days)).astype(str), "-", "").astype(int)
 
-    def among_liked(share: float) -> np.ndarray:
-        return (liked & (rng.random(rows) < share)).astype(np.int8)
+    def among_liked(fraction: float) -> np.ndarray:
+        return (liked & (rng.random(rows) < fraction)).astype(np.int8)
 
     nothing = np.zeros(rows, np.int8)
     return pa.table(
@@ -89,7 +89,7 @@ def log_rows(
             "profile_stay_time": nothing,
             "comment_stay_time": nothing,
             "is_profile_enter": among_liked(0.1),
-            "is_rand": nothing + at_random,
+            "is_rand": np.full(rows, at_random, np.int8),
             "tab": tab,
             "true_probability": probability.round(5),
         }
@@ -122,9 +122,8 @@ def user_table(world: World, rng: np.random.Generator) -> pa.Table:
 def item_table(world: World, rng: np.random.Generator) -> pa.Table:
     items, topics = world.scenario.items, world.scenario.topics
     tag = pa.array(world.topic).cast(pa.string())
-    with_extra = pc.binary_join_element_wise(
-        tag, pa.array(topics + rng.integers(20, size=items)).cast(pa.string()), ","
-    )
+    extra = pa.array(topics + rng.integers(20, size=items)).cast(pa.string())
+    with_extra = pc.binary_join_element_wise(tag, extra, ",")
     return pa.table(
         {
             "video_id": np.arange(items),

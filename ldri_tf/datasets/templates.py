@@ -9,9 +9,8 @@ import yaml
 def template(name: str) -> dict[str, Any]:
     """The preset's config, with paths relative to its data."""
     suffix = "sim" if name == "demo" else name.removeprefix("kuairand-")
-    config = yaml.safe_load(
-        resources.files(__package__).joinpath("kuairand.yaml").read_text().replace("SUFFIX", suffix)
-    )
+    text = resources.files(__package__).joinpath("kuairand.yaml").read_text()
+    config = yaml.safe_load(text.replace("SUFFIX", suffix))
     if name != "demo":
         config["split"] = {"validation_days": 3, "test_days": 7}
     if suffix in ("1k", "27k"):

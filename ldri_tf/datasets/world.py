@@ -109,7 +109,8 @@ class World:
 def _curves(scenario: Scenario, rng: np.random.Generator) -> np.ndarray:
     """[topics, ages]: what age adds to the logit."""
     age = np.arange(MAX_AGE + 1)
-    depth = rng.uniform(1.2, 2.5, (scenario.topics, 1)) * (np.arange(scenario.topics)[:, None] % 2 == 0)
+    depth = rng.uniform(1.2, 2.5, (scenario.topics, 1))
+    depth[1::2] = 0
     pace = rng.uniform(4, 10, (scenario.topics, 1))
     shapes = {
         "exponential": 1 - np.exp(-age / pace),

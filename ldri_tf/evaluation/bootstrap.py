@@ -1,4 +1,4 @@
-"""Intervals for means over users, by resampling users."""
+"""Confidence intervals for means over users, by resampling users."""
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ def resampled_means(values: np.ndarray, weights: np.ndarray, users: np.ndarray) 
         return counts @ tops / (counts @ bottoms)
 
 
-def interval(draws: np.ndarray) -> list[float]:
+def confidence_interval(draws: np.ndarray) -> list[float]:
     """The central 95% of one metric's draws."""
     return np.nanquantile(draws, [0.025, 0.975]).tolist()
 
@@ -36,14 +36,14 @@ def user_hashes(users: pd.DataFrame) -> np.ndarray:
 
 
 def estimate(users: pd.DataFrame, metric: str, values: np.ndarray | None = None) -> dict[str, float] | None:
-    """The mean of a per-user metric, or of `values` in its place, its interval and its p-value against 0."""
+    """The mean of a per-user metric, or of `values` in its place, its confidence interval and its p-value against 0."""
     weights = weights_of(users, metric).astype(np.float64)
     if not weights.any():
         return None
     values = np.nan_to_num(users[metric].to_numpy() if values is None else values)
     kept = weights > 0
     draws = resampled_means(values[kept, None], weights[kept, None], user_hashes(users)[kept])[:, 0]
-    low, high = interval(draws)
+    low, high = confidence_interval(draws)
     p_value = min(1.0, 2 * (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1))
     mean = float(np.average(values, weights=weights))
     return {"mean": mean, "low": low, "high": high, "p": float(p_value), "users": int(kept.sum())}

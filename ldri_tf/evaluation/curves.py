@@ -28,5 +28,6 @@ def topic_feature(curves: pd.DataFrame, chosen: str | None = None) -> str:
 
 def commonest(curves: pd.DataFrame, feature: str, count: int) -> dict[str, pd.DataFrame]:
     """The curves of the feature's commonest topics."""
-    own = dict(list(curves[curves["feature"] == feature].groupby("topic", sort=False)))
-    return {str(topic): own[topic] for topic in sorted(own, key=lambda topic: -own[topic]["rows"].sum())[:count]}
+    by_topic = dict(list(curves[curves["feature"] == feature].groupby("topic", sort=False)))
+    ranked = sorted(by_topic, key=lambda topic: -by_topic[topic]["rows"].sum())
+    return {str(topic): by_topic[topic] for topic in ranked[:count]}

@@ -8,17 +8,18 @@ with i running over u's observed positives.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from ldri_tf.evaluation.bootstrap import interval, resampled_means
+from ldri_tf.evaluation.bootstrap import confidence_interval, resampled_means
 from ldri_tf.evaluation.positives import gains
 from ldri_tf.evaluation.propensities import Exposure, from_popularity
+from ldri_tf.evaluation.results import Estimates
 
 GAMMAS = (1.5, 2.0, 2.5, 3.0)
-_TRIAL_CLIP = 0.95
+_SENSITIVITY_CLIP = 0.95
 
 
 class Estimator:
@@ -58,7 +59,7 @@ def estimates(
     source: str,
     clip: float = 1.0,
     liked: pd.Series | None = None,
-) -> dict[str, Any]:
+) -> Estimates:
     """The estimates by estimator and metric, with their intervals, weights and sensitivity."""
     if positives.empty:
         return {}
@@ -66,31 +67,30 @@ def estimates(
     users = {"aoa": estimator.aoa(), "snips": estimator.snips(propensity, clip)}
     if liked is not None:
         users["ips"] = estimator.ips(propensity, liked, clip)
-    sensitivity = {f"clip={_TRIAL_CLIP}": estimator.snips(propensity, _TRIAL_CLIP).mean().to_dict()}
+    sensitivity = {f"clip={_SENSITIVITY_CLIP}": estimator.snips(propensity, _SENSITIVITY_CLIP).mean().to_dict()}
     if exposure.popularity is not None:
         popularity = exposure.popularity_of(positives)
         others = exposure.propensities(positives, "interval") if source == "both" else 1
         for gamma in GAMMAS:
-            sensitivity[f"gamma={gamma:g}"] = (
-                estimator.snips(others * from_popularity(popularity, gamma), clip).mean().to_dict()
-            )
+            snips = estimator.snips(others * from_popularity(popularity, gamma), clip)
+            sensitivity[f"gamma={gamma:g}"] = snips.mean().to_dict()
     weights = clipped_weights(propensity, clip)
-    shares = weights / np.bincount(estimator.code, weights)[estimator.code]
-    return {name: frame.mean().to_dict() for name, frame in users.items()} | {
-        "intervals": {name: _intervals(frame) for name, frame in users.items()},
-        "sensitivity": sensitivity,
-        "weights": {
-            "propensity": source,
-            "gamma": exposure.gamma if source in ("popularity", "both") else None,
-            "clip": clip,
-            "clipped_share": float(np.mean(weights < 1 / propensity)),
-            "positives": len(positives),
-            "effective_sample_size": float(weights.sum() ** 2 / np.square(weights).sum()),
-            "effective_sample_size_within_users": float(np.sum(1 / np.bincount(estimator.code, shares**2))),
-        },
+    normalised = weights / np.bincount(estimator.code, weights)[estimator.code]
+    result = cast(Estimates, {name: frame.mean().to_dict() for name, frame in users.items()})
+    result["intervals"] = {name: _confidence_intervals(frame) for name, frame in users.items()}
+    result["sensitivity"] = sensitivity
+    result["weights"] = {
+        "propensity": source,
+        "gamma": exposure.gamma if source in ("popularity", "both") else None,
+        "clip": clip,
+        "clipped_share": float(np.mean(weights < 1 / propensity)),
+        "positives": len(positives),
+        "effective_sample_size": float(weights.sum() ** 2 / np.square(weights).sum()),
+        "effective_sample_size_within_users": float(np.sum(1 / np.bincount(estimator.code, normalised**2))),
     }
+    return result
 
 
-def _intervals(users: pd.DataFrame) -> dict[str, list[float]]:
+def _confidence_intervals(users: pd.DataFrame) -> dict[str, list[float]]:
     draws = resampled_means(users.to_numpy(), np.ones(users.shape), users.index.to_numpy())
-    return {name: interval(column) for name, column in zip(users.columns, draws.T, strict=True)}
+    return {name: confidence_interval(column) for name, column in zip(users.columns, draws.T, strict=True)}

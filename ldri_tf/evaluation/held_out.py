@@ -11,7 +11,7 @@ from ldri_tf.config.release import Evaluation
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.estimators import estimates
-from ldri_tf.evaluation.metrics import Scorecard, average, count_users, per_group, tally_items
+from ldri_tf.evaluation.metrics import Scorecard, average, count_items, count_users, per_group
 from ldri_tf.evaluation.propensities import Exposure, from_intervals, live_items, model_popularity
 from ldri_tf.evaluation.slices import Slices
 from ldri_tf.features.encoding import FeatureStore
@@ -21,14 +21,14 @@ from ldri_tf.io.lookup import hash_text
 
 
 class HeldOut:
-    """Reads a split's scored table once, in chunks of whole users.
+    """Measures one split. `result` reads its scored table, once, in chunks of whole users.
 
     Args:
         biased: Whether a recommender chose the rows, so that SNIPS has something to correct.
     """
 
     def __init__(self, batches: Iterable[pa.Table], store: FeatureStore, settings: Evaluation, biased: bool) -> None:
-        self.store, self.settings, self.biased = store, settings, biased
+        self._batches, self.store, self.settings, self.biased = iter(batches), store, settings, biased
         intervals = store.schema.intervals
         self.cards = {score: Scorecard(score, settings.k, keep_positives=biased) for score in SCORES}
         self.slices = Slices(("score", "matching"), max(settings.k), intervals.count)
@@ -37,8 +37,6 @@ class HeldOut:
         self._interval_rows = np.zeros(intervals.count)
         self._first, self._last, self._oldest = 2**62, 0, 0
         self.source: str = settings.propensity
-        for chunk in user_chunks(batches):
-            self._add(chunk)
 
     def _add(self, chunk: pa.Table) -> None:
         self.slices.add(chunk, {score: card.add(chunk) for score, card in self.cards.items()})
@@ -48,25 +46,27 @@ class HeldOut:
         if "propensity" in chunk.column_names:
             self.source = "column"
         intervals, time, released = self.store.schema.intervals, chunk["time"].to_numpy(), chunk[RELEASED].to_numpy()
-        self._items.append(tally_items(chunk))
+        self._items.append(count_items(chunk))
         self._interval_rows += np.bincount(chunk["release_interval"].drop_null().to_numpy(), minlength=intervals.count)
         ages = (intervals.position(time) - intervals.position(released))[released != 0]
         self._oldest = max(self._oldest, int(ages.max(initial=0)))
         self._first, self._last = min(self._first, int(time.min())), max(self._last, int(time.max()))
 
     def exposure(self) -> Exposure:
-        """The logging policy, as far as this split's rows and the training rows show it."""
+        """The logging policy, as far as this split's rows and the training rows show it. Call `result` first."""
         counted = stored.load(self.store.popularity_uri)
         popularity = pd.Series(counted["count"].to_numpy(), hash_text(counted["token"]))
-        exposure = model_popularity(
-            popularity, pd.concat(self._items)["rows"].groupby(level=0).sum(), self.settings.gamma
-        )
+        showings = pd.concat(self._items)["rows"].groupby(level=0).sum()
+        exposure = model_popularity(popularity, showings, self.settings.gamma)
         released = stored.load(self.store.catalogue_uri("item"), [RELEASED])[RELEASED].to_numpy()
         live = live_items(self.store.schema.intervals, released, self._first, self._last, self._oldest)
         exposure.by_interval = from_intervals(self._interval_rows, live)
         return exposure
 
     def result(self) -> dict[str, Any]:
+        """The split's part of metrics.json, whose keys docs/evaluation.md lists."""
+        for chunk in user_chunks(self._batches):
+            self._add(chunk)
         settings, users = self.settings, {score: card.users for score, card in self.cards.items()}
         result: dict[str, Any] = {score: card.result() for score, card in self.cards.items()}
         for score, parts in self._within.items():

@@ -25,7 +25,7 @@ def _rank(table: pa.Table, score: str, ks: Sequence[int], keys: Sequence[str]) -
     return ranking, ranking.per_user(ks).set_index(pd.Index(table["user"].take(member).to_pandas()))
 
 
-def tally_items(table: pa.Table) -> pd.DataFrame:
+def count_items(table: pa.Table) -> pd.DataFrame:
     """Each item's rows and positives, indexed by its hash."""
     codes, member = group_codes(table, ["item"])
     totals = {"rows": np.bincount(codes), "positives": np.bincount(codes, table["label"].to_numpy())}

@@ -19,19 +19,18 @@ def logged_positives(table: pa.Table, ranking: Ranking) -> pd.DataFrame:
     `user` and `item` are hashes. `above` rows score higher, `tied` the same (itself included), of `candidates`.
     """
     rows = np.flatnonzero(ranking.label)
-    above, tied, _, _ = ranking.ties(rows)
-    ranks = {"above": above, "tied": tied, "candidates": ranking.rows[ranking.user[rows]]}
+    ties = ranking.ties(rows)
+    ranks = {"above": ties.rows_above, "tied": ties.tie_size, "candidates": ranking.rows[ranking.user[rows]]}
     return describe_positives(table, ranking.order[rows], ranks)
 
 
 def describe_positives(table: pa.Table, rows: np.ndarray, ranks: dict[str, Any]) -> pd.DataFrame:
     """The given rows of a scored table, with their ranks and what propensities are made from."""
+    present = table.column_names
     columns = {name: np.asarray(values, np.int32) for name, values in ranks.items()}
-    columns |= {name: hash_text(table[name].take(rows)) for name in ("user", "item") if name in table.column_names}
-    columns |= {
-        name: table[name].take(rows).to_numpy() for name in ("propensity", "liked") if name in table.column_names
-    }
-    if "release_interval" in table.column_names:
+    columns |= {name: hash_text(table[name].take(rows)) for name in ("user", "item") if name in present}
+    columns |= {name: table[name].take(rows).to_numpy() for name in ("propensity", "liked") if name in present}
+    if "release_interval" in present:
         columns["interval"] = table["release_interval"].take(rows).fill_null(-1).to_numpy().astype(np.int32)
     return pd.DataFrame(columns, copy=False)
 
@@ -51,8 +50,8 @@ def catalogue_ranks(
     pairs, step = np.split(order, starts[1:]), max(1, _SCORES_AT_ONCE // items)
     for start in range(0, len(distinct), step):
         for scores, rows in zip(score(distinct[start : start + step]), pairs[start : start + step], strict=True):
-            own, ordered = scores[item[rows]], np.sort(scores[~np.isnan(scores)])
-            lower, upper = (np.searchsorted(ordered, own, side) for side in ("left", "right"))
+            liked, ordered = scores[item[rows]], np.sort(scores[~np.isnan(scores)])
+            lower, upper = (np.searchsorted(ordered, liked, side) for side in ("left", "right"))
             ranks["above"][rows], ranks["tied"][rows] = len(ordered) - upper, upper - lower
             ranks["candidates"][rows] = len(ordered)
     return ranks

@@ -5,9 +5,19 @@ random ranking, and the order of the input never matters.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+
+class Ties(NamedTuple):
+    """Where rows stand in their users' lists. A tie is a run of rows with one score, and may be a single row."""
+
+    rows_above: np.ndarray
+    tie_size: np.ndarray
+    positives_above: np.ndarray
+    positives_in_tie: np.ndarray
 
 
 class Ranking:
@@ -34,12 +44,12 @@ class Ranking:
         self._tie_edges = np.append(np.flatnonzero(starts_tie), len(key))
         self._positives_before = np.append(np.int32(0), np.cumsum(self.label, dtype=np.int32))
 
-    def ties(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For sorted rows: their user's rows above their tie, its size, and the positives above and in it."""
+    def ties(self, rows: np.ndarray) -> Ties:
+        """The ties of these positions in the sorted order."""
         tie, top = self._tie[rows], self.user_start[self.user[rows]]
         start, end = self._tie_edges[tie], self._tie_edges[tie + 1]
         before = self._positives_before
-        return start - top, end - start, before[start] - before[top], before[end] - before[start]
+        return Ties(start - top, end - start, before[start] - before[top], before[end] - before[start])
 
     def total(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Values of sorted rows, summed by user."""

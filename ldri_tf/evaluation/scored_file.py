@@ -1,26 +1,26 @@
 """`ldri metrics`: every metric of any tool's scored table."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, PositiveInt
 
+from ldri_tf.config.base import MetricSettings
 from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.estimators import estimates
-from ldri_tf.evaluation.metrics import Scorecard, count_users, tally_items
+from ldri_tf.evaluation.metrics import Scorecard, count_items, count_users
 from ldri_tf.evaluation.propensities import Exposure, from_intervals, model_popularity
 from ldri_tf.io import cells
 from ldri_tf.io.lookup import hash_text
 from ldri_tf.io.tables import Block, Fault, Table
 
 
-class Request(Reading):
+class Request(Reading, MetricSettings):
     """Which columns hold what, and what to compute. docs/evaluation.md explains each."""
 
     user: str = "user"
@@ -31,9 +31,6 @@ class Request(Reading):
     liked: str | None = None
     interval: str | None = None
     train: Any = None
-    k: Annotated[list[PositiveInt], Field(min_length=1)] = [5, 10]
-    gamma: Annotated[float, Field(ge=-1, le=10)] | None = None
-    clip: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     @property
     def source(self) -> str:
@@ -47,22 +44,14 @@ def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
     """Metrics keyed by estimator, then by metric."""
     if request.liked and not request.propensity:
         raise InputError("Plain IPS needs absolute propensities. Give --propensity as well as --liked.")
-    named = [
-        request.user,
-        request.item,
-        request.label,
-        request.score,
-        request.propensity,
-        request.liked,
-        request.interval,
-    ]
-    table = Table(sources, request, [column for column in named if column])
+    optional = filter(None, [request.propensity, request.liked, request.interval])
+    table = Table(sources, request, [request.user, request.item, request.label, request.score, *optional])
     card = Scorecard("score", request.k, keep_positives=True)
     items, liked, intervals = [], [], []
     for chunk in user_chunks(_read(block, request) for block in table.blocks()):
         card.add(chunk)
         if request.source != "column":
-            items.append(tally_items(chunk))
+            items.append(count_items(chunk))
         if request.liked:
             liked.append(pd.Series(chunk["liked"].to_numpy()).groupby(hash_text(chunk["user"])).max())
         if request.interval:
@@ -76,12 +65,12 @@ def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
         exposure = model_popularity(popularity, totals["rows"], request.gamma)
     if intervals:  # The table does not say which items were live, so each age is taken to have as many.
         rows = np.sum(intervals, axis=0)
-        exposure.by_interval = from_intervals(rows, 1.0 * (rows > 0))
+        exposure.by_interval = from_intervals(rows, np.where(rows > 0, 1.0, 0.0))
     totals_liked = pd.concat(liked).loc[lambda counts: counts > 0] if liked else None
     result = estimates(card.positives, request.k, exposure, request.source, request.clip, totals_liked)
     plain = card.result()
     pooled = {name: plain.pop(name) for name in ("auc", "log_loss")}
-    return result | {"aoa": result["aoa"] | plain, "pooled": pooled, "counts": count_users(card.users, request.k)}
+    return {**result, "aoa": result["aoa"] | plain, "pooled": pooled, "counts": count_users(card.users, request.k)}
 
 
 def _read(block: Block, request: Request) -> pa.Table:
@@ -96,9 +85,8 @@ def _read(block: Block, request: Request) -> pa.Table:
         columns["propensity"] = cells.propensities(block, request.propensity)
     if request.liked:
         columns["liked"] = cells.numbers(block, request.liked)[0]
-        block.refuse_rows(
-            Fault(~(columns["liked"] >= label), request.liked, "is not a count of liked items", "Fill it in")
-        )
+        too_few = ~(columns["liked"] >= label)
+        block.refuse_rows(Fault(too_few, request.liked, "is not a count of liked items", "Fill it in"))
     if request.interval:
         interval, fault = cells.numbers(block, request.interval)
         unusable = fault.rows | (interval < 0) | (interval > 1000)

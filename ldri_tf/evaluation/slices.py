@@ -37,14 +37,14 @@ class Slices:
                 ndcg, auc = ranking.top_k(self.k)[f"ndcg@{self.k}"], ranking.auc()
                 sums = {"rows": ranking.rows, "positives": ranking.positives, "score": np.bincount(codes, values)}
                 sums |= {"ndcg": ndcg, "ndcg_users": ~np.isnan(ndcg)}
-                sums |= {"gauc": auc * ranking.rows, "gauc_rows": ~np.isnan(auc) * ranking.rows}
+                sums |= {"gauc": auc * ranking.rows, "gauc_rows": np.where(np.isnan(auc), 0, ranking.rows)}
                 self._sums[name, score].append(pd.DataFrame(sums).groupby((keys & 0xFFFF) - 1).sum())
         interval = chunk["release_interval"].fill_null(self.intervals).to_numpy()
         for score in self.scores:
             ranking = rankings[score]
-            above, tied, _, _ = ranking.ties(np.arange(len(label)))
-            share = np.clip((min(self.k, len(label)) - above) / tied, 0, 1)
-            self._top[score] += np.bincount(interval[ranking.order], share, self.intervals + 1)
+            ties = ranking.ties(np.arange(len(label)))
+            in_top = np.clip((min(self.k, len(label)) - ties.rows_above) / ties.tie_size, 0, 1)
+            self._top[score] += np.bincount(interval[ranking.order], in_top, self.intervals + 1)
 
     def result(self) -> dict[str, Any]:
         """{"interval" or "cold": {score: {slice: metrics}}, "top_k_ages": {score: share of each interval}}."""

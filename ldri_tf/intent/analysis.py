@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from ldri_tf.errors import InputError, quote
+from ldri_tf.evaluation.results import TrialAnalysis
 from ldri_tf.intent.assignment import check_factors
 from ldri_tf.intent.inputs import FACTORS, read_assignment
 from ldri_tf.intent.outcomes import study_outcomes
@@ -26,14 +27,29 @@ def analyze(
     factors: Sequence[str] = FACTORS,
     mean: bool = False,
     seed: int = 0,
-) -> dict[str, Any]:
+) -> TrialAnalysis:
     """The effects of each factor on each outcome, and a check of the cells' sizes.
 
     Args:
         assignment: `user`, and a column with two arms for each factor.
-        outcomes: Numeric columns of `events`, or else of `assignment`. Without them, the study's outcomes are
-            worked out from `events`, `users` and `channels`.
+        events: `user` and the `outcomes`; or for the study's outcomes `user`, `event`, `channel`, `time` and `value`.
+        users: `user` and `topics`, for the study's outcomes.
+        channels: `channel`, `topics` and `popularity`, for the study's outcomes.
+        outcomes: Numeric columns of `events`, or else of `assignment`. Without them, the study's are worked out.
+        factors: The one or two columns of `assignment` that hold the arms.
         mean: Take a user's mean over their events, and not the sum.
+        seed: For the bootstrap and the permutation tests.
+
+    Returns:
+        Under `outcomes`, each one's `cells` and `effects`. An effect has its size, its 95% `interval`, `p`, and for a
+        main effect the `lift`. Beside it are the arms' `levels`, the `sample_ratio` test, and `too_few_values`.
+
+    Example:
+        >>> from ldri_tf import intent
+        >>> arms = intent.assign("people.csv")
+        >>> analysis = intent.analyze(arms.assign(minutes=10 + 5 * arms["feed"]), outcomes=["minutes"])
+        >>> analysis["outcomes"]["minutes"]["effects"]["feed"]["lift"]
+        0.5
     """
     from ldri_tf.intent.effects import effects
 
@@ -41,18 +57,15 @@ def analyze(
     arms, levels = read_assignment(assignment, factors)
     sizes = _cell_sizes(arms)
     if (sizes < 2).any():
-        cell = ", ".join(
-            f"{name} {'treated' if arm else 'control'}" for name, arm in zip(factors, sizes.idxmin(), strict=True)
-        )
+        smallest = zip(factors, sizes.idxmin(), strict=True)
+        cell = ", ".join(f"{name} {'treated' if arm else 'control'}" for name, arm in smallest)
         raise InputError(
-            f"The cell with {cell} has {sizes.min()} users, and each needs 2. Assign more, or give one --factor."
+            f"The cell with {cell} has {sizes.min()} users and needs 2. Assign more, or give one --factor."
         )
     if outcomes:
         table = _columns(assignment if events is None else events, outcomes, arms.index, mean or events is None)
     elif any(source is None for source in (events, users, channels)):
-        raise InputError(
-            "Name a column with --outcome, or give --events, --users and --channels for the study's outcomes."
-        )
+        raise InputError("Name a column with --outcome, or give --events, --users and --channels for the study's.")
     else:
         table = study_outcomes(events, users, channels, arms.index)
     results, skipped = {}, []

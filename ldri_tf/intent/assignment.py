@@ -1,5 +1,6 @@
 """Seeded, balanced assignment to the cells of a trial."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,20 +13,32 @@ from ldri_tf.io.frames import read_frame
 
 
 def assign(users: Any, *, earlier: Any = None, factors: Sequence[str] = FACTORS, seed: int = 0) -> pd.DataFrame:
-    """`user`, and 0 (control) or 1 (treated) for each factor.
+    """Assign users to the cells of a trial.
 
-    Users fill shuffled blocks with one place for each cell, in the order in which they are listed. Everyone in
-    the `earlier` assignment stays where they are, and newcomers take the next places.
+    Users fill shuffled blocks with one place for each cell, in the order in which they are listed.
+
+    Args:
+        users: A path or a DataFrame with `user`.
+        earlier: An earlier assignment. Everyone in it stays where they are, and newcomers take the next places.
+        factors: The names of one or two factors.
+        seed: The same seed gives the same blocks.
+
+    Returns:
+        `user`, and 0 (control) or 1 (treated) for each factor.
+
+    Example:
+        >>> from ldri_tf import intent
+        >>> intent.assign("people.csv").value_counts(["onboarding", "feed"]).tolist()
+        [6, 6, 6, 6]
     """
     check_factors(factors)
-    known = (
-        read_assignment(earlier, factors)[0] if earlier is not None else pd.DataFrame(columns=list(factors), dtype=int)
-    )
+    known = pd.DataFrame(columns=list(factors), dtype=int) if earlier is None else read_assignment(earlier, factors)[0]
     listed = pd.Index(read_frame(users, {"user": "id"})["user"]).unique()
     new, cells = listed[~listed.isin(known.index)], 2 ** len(factors)
     total = len(known) + len(new)
     # A generator's first numbers do not depend on how many are drawn, so earlier blocks never change.
-    cell = np.random.default_rng(seed).random((-(-total // cells), cells)).argsort(axis=1).ravel()[len(known) : total]
+    blocks = np.random.default_rng(seed).random((math.ceil(total / cells), cells)).argsort(axis=1)
+    cell = blocks.ravel()[len(known) : total]
     added = pd.DataFrame({factor: cell >> n & 1 for n, factor in enumerate(factors)}, new)
     return pd.concat([known, added]).rename_axis("user").reset_index()
 

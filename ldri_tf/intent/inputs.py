@@ -37,19 +37,18 @@ def read_assignment(source: Any, factors: Sequence[str]) -> tuple[pd.DataFrame, 
     """Indexed by user: 1 for treated and 0 for control in each factor. And each factor's two levels, control first."""
     rows = read_frame(source, {"user": "id", **dict.fromkeys(factors, "id")}).drop_duplicates(["user", *factors])
     refuse_row(rows, rows["user"].duplicated(), "user", "is in two arms. Keep the row that the user was really given")
-    levels = {}
-    for factor in factors:
-        levels[factor] = sorted(
-            rows[factor].unique(),
-            key=lambda level: (level.lower() not in _CONTROLS, len(level) * level.isdigit(), level),
-        )
-        if len(levels[factor]) > 2:
-            raise InputError(
-                f"{rows.attrs['name']}, column {quote(factor)} has the arms {examples(levels[factor])}. Keep two."
-            )
-    controls = {factor: "0" if found == ["1"] else next(iter(found), "") for factor, found in levels.items()}
+    levels = {factor: sorted(rows[factor].unique(), key=_control_first) for factor in factors}
+    for factor, names in levels.items():
+        if len(names) > 2:
+            raise InputError(f"{rows.attrs['name']}, column {quote(factor)} has the arms {examples(names)}. Keep two.")
+    controls = {factor: "0" if names == ["1"] else next(iter(names), "") for factor, names in levels.items()}
     arms = {factor: (rows[factor] != controls[factor]).to_numpy().astype(int) for factor in factors}
     return pd.DataFrame(arms, pd.Index(rows["user"])), levels
+
+
+def _control_first(level: str) -> tuple[bool, int, str]:
+    """Known names of a control sort first, and "9" before "10"."""
+    return level.lower() not in _CONTROLS, len(level) if level.isdigit() else 0, level
 
 
 def treated(users: pd.DataFrame, factor: str, assignment: Any, baseline: bool) -> np.ndarray:

@@ -24,21 +24,13 @@ def study_outcomes(events: Any, users: Any, channels: Any, everyone: pd.Index) -
     log["event"] = log["event"].str.lower()
     refuse_row(log, ~log["event"].isin(EVENTS), "event", f"is not an event. Use {', '.join(EVENTS)}")
     refuse_row(log, log["event"].isin(["listen", "rate"]) & log["value"].isna(), "event", "needs a `value`. Fill it in")
-    refuse_row(
-        log,
-        (log["event"] != "rate") & ((log["time"] == 0) | (log["channel"] == "")),
-        "event",
-        "needs a `channel` and a `time`",
-    )
+    incomplete = (log["event"] != "rate") & ((log["time"] == 0) | (log["channel"] == ""))
+    refuse_row(log, incomplete, "event", "needs a `channel` and a `time`")
     log = log.sort_values("time", kind="stable")
     log["related"] = _related(log, read_users(users), read_channels(channels))
     changes = log[log["event"].isin(EVENTS[:3])].assign(subscribed=lambda rows: rows["event"] != "unsubscribe")
-    listens = pd.merge_asof(
-        log[log["event"] == "listen"],
-        changes[["time", "user", "channel", "subscribed"]],
-        on="time",
-        by=["user", "channel"],
-    )
+    states = changes[["time", "user", "channel", "subscribed"]]
+    listens = pd.merge_asof(log[log["event"] == "listen"], states, on="time", by=["user", "channel"])
     first = changes[changes["subscribed"]].drop_duplicates(["user", "channel"]).assign(value=1.0)
 
     def total(rows: pd.DataFrame) -> pd.Series:
@@ -55,9 +47,8 @@ def study_outcomes(events: Any, users: Any, channels: Any, everyone: pd.Index) -
     for name, (rows, counted) in parts.items():
         outcomes |= {name: total(rows[counted]), f"{name}, share": total(rows[counted]) / total(rows)}
     ratings = log[log["event"] == "rate"].groupby("user")["value"].mean().reindex(everyone)
-    return pd.DataFrame(
-        outcomes | {"satisfaction": ratings, "all subscriptions": total(first), "all listening": total(listens)}
-    )
+    outcomes |= {"satisfaction": ratings, "all subscriptions": total(first), "all listening": total(listens)}
+    return pd.DataFrame(outcomes)
 
 
 def _related(log: pd.DataFrame, users: pd.DataFrame, channels: pd.DataFrame) -> list[bool]:

@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+_BESIDE_AXES: dict = {"loc": "upper left", "bbox_to_anchor": (1.02, 1.08), "frameon": False, "labelspacing": 0.35}
+
 
 class Picture(Figure):
     """A figure that shows itself in a notebook without pyplot."""
@@ -33,7 +35,7 @@ def panels(columns: int = 1, height: float = 3.4) -> tuple[Picture, list[Axes]]:
     return figure, axes
 
 
-def lines(axis: Axes, series: Mapping[str, tuple[Any, Any]], title: str, xlabel: str, **style: Any) -> None:
+def lines(axis: Axes, series: Mapping[str, tuple[Any, Any]], title: str, xlabel: str = "", **style: Any) -> None:
     for name, (x, y) in series.items():
         axis.plot(x, np.array(y, float), label=f" {name}", **style)
     label(axis, title, xlabel)
@@ -44,25 +46,19 @@ def label(axis: Axes, title: str, xlabel: str = "") -> None:
     axis.set_xlabel(xlabel, parse_math=False)
 
 
-def age_ticks(axis: Axes, ages: Sequence[str]) -> None:
-    axis.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axis.xaxis.set_major_formatter(lambda x, _: ages[int(x)] if 0 <= x < len(ages) else "")
+def age_axes(axes: Sequence[Axes], ages: Sequence[str], unit: str) -> None:
+    """Mark x axes that count release intervals with the ages that those stand for."""
+    for axis in axes:
+        axis.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axis.xaxis.set_major_formatter(lambda x, _: ages[int(x)] if 0 <= x < len(ages) else "")
+        axis.set_xlabel(f"age in {unit}s")
 
 
 def legend(axis: Axes, title: str | None = None) -> None:
     """Users' values are shown as they are: never as mathematics, and a leading underscore hides nothing."""
     handles, names = axis.get_legend_handles_labels()
     shown = ["".join(c if c.isprintable() else " " for c in name.strip()[:22]) or "(empty)" for name in names]
-    box = axis.legend(
-        handles,
-        [" "] * len(shown),
-        title=title and title[:22],
-        loc="upper left",
-        bbox_to_anchor=(1.02, 1.08),
-        frameon=False,
-        fontsize=9,
-        labelspacing=0.35,
-    )
+    box = axis.legend(handles, [" "] * len(shown), title=title and title[:22], fontsize=9, **_BESIDE_AXES)
     box.get_title().set_parse_math(False)
     for text, name in zip(box.get_texts(), shown, strict=True):
         text.set(text=name, parse_math=False)

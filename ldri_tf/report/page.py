@@ -37,7 +37,7 @@ def write_run_report(run: RunFolder, config: Config, scored: Scored, summary: Ma
     if all(map(files.is_file, uris)) and files.read_bytes(run.metrics_uri) == text.encode():
         return
     sections = _run_sections(config, stored.load(scored.curves_uri).to_pandas(), summary)
-    title = "tccm" if summary["method"] == "tccm" else f"{summary['method']} on {summary['backbone']}"
+    title = " on ".join(name for name in (config.model.method, config.model.used().get("backbone")) if name)
     files.write_text(run.report_uri, render(title, tables.verdict(summary), sections))
     files.write_text(run.metrics_uri, text)
 
@@ -46,17 +46,11 @@ def data_sections(config: Config, curves: pd.DataFrame) -> list[Section]:
     from ldri_tf.report import figures
 
     topic, unit = config.evaluation.topic, config.interval.unit
+    ageing = "Each curve scores the same training rows at every age. It is dotted where training had under 30 rows."
+    bias = "What was shown at each age, and how it was received. Old items that go to their fans look too good here."
     return [
-        Section(
-            "How items age",
-            "Each curve scores the same training rows at every age. It is dotted where training had under 30 rows.",
-            figures.ageing(curves, topic, unit),
-        ),
-        Section(
-            "The bias in the log",
-            "What was shown at each age, and how it was received. Old items that go to their fans look too good here.",
-            figures.exposure_and_feedback(curves, topic, unit),
-        ),
+        Section("How items age", ageing, figures.ageing(curves, topic, unit)),
+        Section("The bias in the log", bias, figures.exposure_and_feedback(curves, topic, unit)),
     ]
 
 
@@ -72,55 +66,33 @@ def _run_sections(config: Config, curves: pd.DataFrame, summary: Mapping[str, An
             "model before adjustment. gauc_within_context compares only rows with the same categorical context."
         )
         ranked = [name for name in names if "@" in name]
-        both = [
-            tables.metric_table(summary, [name for name in names if name not in ranked]),
-            tables.metric_table(summary, ranked),
-        ]
-        sections.append(Section("Metrics", text, tables=both))
+        unranked = [name for name in names if name not in ranked]
+        sections.append(Section("Metrics", text, tables=[tables.metric_table(summary, n) for n in (unranked, ranked)]))
     sections += data_sections(config, curves)
-    for split in [split for split in ("test", "validation") if split in summary][:1]:
+    if split := next((split for split in ("test", "validation") if split in summary), None):
         slices, ages, unit = summary[split]["slices"], figures.ages_of(curves), config.interval.unit
-        sections += [
-            Section(
-                "By age, and cold start",
-                f"On the {split} rows. In each slice, a user's rows are ranked among themselves.",
-                figures.by_slice(slices["interval"], slices["cold"], f"ndcg@{k}", ages, unit),
-                [tables.nested_table("score", slices["cold"]["score"])],
-            ),
-            Section(
-                f"The ages in the top {k}",
-                f"On the {split} rows.",
-                figures.age_mix(slices["top_k_ages"], ages, unit, k),
-            ),
-        ]
-    sections += [
-        _snips_section(split, summary[split]) for split in held_out if summary[split].get("estimators", {}).get("score")
-    ][-1:]
+        rows = f"On the {split} rows."
+        text = f"{rows} In each slice, a user's rows are ranked among themselves."
+        figure = figures.by_slice(slices["interval"], slices["cold"], f"ndcg@{k}", ages, unit)
+        cold = tables.nested_table("score", slices["cold"]["score"])
+        sections.append(Section("By age, and cold start", text, figure, [cold]))
+        sections.append(Section(f"The ages in the top {k}", rows, figures.age_mix(slices["top_k_ages"], ages, unit, k)))
+    if estimated := [split for split in held_out if summary[split].get("estimators", {}).get("score")]:
+        sections.append(_snips_section(estimated[-1], summary[estimated[-1]]))
     data, training = summary["data"], summary["training"]
-    return [
-        *sections,
-        Section("Training", f"Epoch {training['best_epoch']} was kept.", figures.training(**training)),
-        Section(
-            "Data",
-            f"Times are in {config.timezone}.",
-            None,
-            [tables.split_table(data["splits"], config.timezone), tables.count_table(data["counts"])],
-        ),
-    ]
+    sections.append(Section("Training", f"Epoch {training['best_epoch']} was kept.", figures.training(**training)))
+    counts = [tables.split_table(data["splits"], config.timezone), tables.count_table(data["counts"])]
+    return [*sections, Section("Data", f"Times are in {config.timezone}.", tables=counts)]
 
 
 def _snips_section(split: str, metrics: Mapping[str, Any]) -> Section:
-    found = metrics["estimators"]
-    shown = [tables.estimator_table(found[score], score) for score in ("score", "matching")]
+    estimates = metrics["estimators"]
+    shown = [tables.estimator_table(estimates[score], score) for score in ("score", "matching")]
     if metrics.get("whole_catalogue"):
         shown.append(tables.estimator_table(metrics["whole_catalogue"], "score, in the whole catalogue"))
     text = (
         f"On the {split} rows, with 95% intervals. SNIPS weighs each positive by how unlikely it was to be shown. "
-        f"Ranks are among logged rows, and that bias stays. {tables.weights_sentence(found['score'])}"
+        f"Ranks are among logged rows, and that bias stays. {tables.weights_sentence(estimates['score'])}"
     )
-    return Section(
-        "Correcting for exposure",
-        text,
-        None,
-        [*shown, tables.nested_table("SNIPS of score, with", found["score"]["sensitivity"])],
-    )
+    shown.append(tables.nested_table("SNIPS of score, with", estimates["score"]["sensitivity"]))
+    return Section("Correcting for exposure", text, tables=shown)

@@ -5,8 +5,11 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from ldri_tf.config.model import BASELINE
+
 Rows = list[list[str]]
 HELD_OUT = ("validation", "test", "random_exposure")
+_SOURCES = {"column": "the given column", "interval": "exposure per live item at each age", "popularity": "popularity"}
 _COUNTS = {
     "read": "read",
     "kept": "kept",
@@ -26,7 +29,9 @@ _COUNTS = {
 def cell(value: Any) -> str:
     if value is None or value != value:
         return "-"
-    return f"{value:.4f}" if isinstance(value, float) else f"{value:,}" if isinstance(value, int) else str(value)
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
 
 
 def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
@@ -39,12 +44,24 @@ def best_split(metrics: Mapping[str, Any]) -> str | None:
 
 
 def verdict(metrics: Mapping[str, Any]) -> str:
-    """Whether the adjustment helped, in one sentence."""
+    """Whether the adjustment helped, in one sentence.
+
+    Args:
+        metrics: `Model.metrics`, or the contents of metrics.json.
+
+    Returns:
+        The change in GAUC from `matching` to `score` with its 95% interval, on the held-out split that says most.
+
+    Example:
+        >>> from ldri_tf.report import verdict
+        >>> verdict(ldri_tf.load("runs/news").metrics).startswith("The adjustment")
+        True
+    """
     split = best_split(metrics)
     if split is None:
         return "No held-out user has both a positive and a negative row, so the adjustment was not measured."
-    if metrics["method"] == "plain":
-        return "The method is `plain`, which makes no adjustment."
+    if metrics["method"] == BASELINE:
+        return f"The method is `{BASELINE}`, which makes no adjustment."
     change = metrics[split]["adjustment"]["gauc"]
     outcome = "helped" if change["low"] > 0 else "hurt" if change["high"] < 0 else "made no clear difference"
     return (
@@ -65,24 +82,19 @@ def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str
     return [["", *names], *rows]
 
 
-def estimator_table(found: Mapping[str, Any], corner: str = "") -> Rows:
+def estimator_table(estimates: Mapping[str, Any], corner: str = "") -> Rows:
     """The output of `estimators.estimates`: a column for each estimator."""
-    spans = found["intervals"]
+    spans = estimates["intervals"]
     rows = [
-        [metric, *(with_interval(found[name][metric], *spans[name][metric]) for name in spans)]
+        [metric, *(with_interval(estimates[name][metric], *spans[name][metric]) for name in spans)]
         for metric in spans["aoa"]
     ]
     return [[corner, *map(str.upper, spans)], *rows]
 
 
-def weights_sentence(found: Mapping[str, Any]) -> str:
-    weights = found["weights"]
-    sources = {
-        "column": "the given column",
-        "interval": "exposure per live item at each age",
-        "popularity": "popularity",
-    }
-    source = sources.get(weights["propensity"], "popularity and exposure at each age")
+def weights_sentence(estimates: Mapping[str, Any]) -> str:
+    weights = estimates["weights"]
+    source = _SOURCES.get(weights["propensity"], "popularity and exposure at each age")
     gamma = "" if weights["gamma"] is None else f" (gamma {weights['gamma']:.2f})"
     return (
         f"Propensities come from {source}{gamma}. The effective sample size is {weights['effective_sample_size']:,.0f} "
@@ -104,14 +116,8 @@ def moment(seconds: int, timezone: str) -> str:
 
 
 def split_table(splits: Mapping[str, Mapping[str, int]], timezone: str) -> Rows:
-    rows = [
-        [
-            name,
-            cell(s["rows"]),
-            cell(s["positives"] / s["rows"]),
-            moment(s["first_time"], timezone),
-            moment(s["last_time"], timezone),
-        ]
-        for name, s in splits.items()
-    ]
-    return [["Split", "rows", "positive rate", "from", "to"], *rows]
+    rows = [["Split", "rows", "positive rate", "from", "to"]]
+    for name, split in splits.items():
+        times = [moment(split[end], timezone) for end in ("first_time", "last_time")]
+        rows.append([name, cell(split["rows"]), cell(split["positives"] / split["rows"]), *times])
+    return rows

@@ -144,7 +144,7 @@ def test_packed_experts_equal_all_experts():
     experts(x)
     experts.set_weights([rng.normal(size=weight.shape) for weight in experts.weights])
     np.testing.assert_allclose(
-        experts.own(tf.constant(x), tf.constant(own, tf.int32)), experts(x).numpy()[range(200), own], atol=1e-5
+        experts.routed(tf.constant(x), tf.constant(own, tf.int32)), experts(x).numpy()[range(200), own], atol=1e-5
     )
 
 

@@ -1,5 +1,7 @@
 """The methods, and the batches that they take."""
 
+from collections.abc import Callable
+
 from ldri_tf.config import Config, model
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
 from ldri_tf.legacy_keras import tf
@@ -12,7 +14,7 @@ from ldri_tf.models.methods.tafr import Tafr
 from ldri_tf.models.methods.tccm import Tccm
 from ldri_tf.models.seeding import seeded
 
-_BY_SETTINGS: dict[type[model.MethodSettings], type[Method]] = {
+_BY_SETTINGS: dict[type[model.MethodSettings], Callable[[Schema, Config], Method]] = {
     model.BackboneSettings: Plain,
     model.FusionSettings: Tafr,
     model.DcrMoeSettings: DcrMoe,
