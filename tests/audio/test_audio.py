@@ -3,15 +3,19 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 soundfile = pytest.importorskip("soundfile", reason="needs the audio extra")
 
 from benchmarks.audio_ranking import run_world  # noqa: E402
 from benchmarks.peers.librosa_spectrograms import spectrograms  # noqa: E402
 from ldri_tf.audio import learners, training  # noqa: E402
+from ldri_tf.audio.mel import mel_filters  # noqa: E402
 from ldri_tf.audio.settings import PRESETS, Sizes  # noqa: E402
-from ldri_tf.audio.spectrogram import mel_filters, spectrogram, waveforms  # noqa: E402
+from ldri_tf.audio.spectrogram import spectrogram, waveforms  # noqa: E402
 from ldri_tf.legacy_keras import tf  # noqa: E402
+from ldri_tf.models.seeding import seeded  # noqa: E402
 
 SMALL = Sizes(**PRESETS["small"])
 TINY = ["--size", "small", "--set", "width=2", "--set", "batch_size=8"]
@@ -23,6 +27,12 @@ def tone(hertz, seconds, rate=8000):
 
 def snippets(path, sizes=SMALL):
     return np.array([spectrogram(waveform, sizes) for waveform in waveforms(str(path), sizes)])
+
+
+def test_mel_filters_by_hand():
+    # 1 + 4900 / 700 = 8, so the edges 700 (2^n - 1) are 0, 700, 2100 and 4900 Hz: bins 0, 1, 3 and 8 of a 16-point FFT.
+    expected = np.array([[0, 2, 1, 0, 0, 0, 0, 0], [0, 0, 5, 10, 8, 6, 4, 2]]) / [[3], [35]]
+    np.testing.assert_allclose(mel_filters(9800, 16, 2), expected, atol=1e-7)
 
 
 def test_spectrograms_equal_librosas(tmp_path):
@@ -82,6 +92,28 @@ def test_the_full_size_networks_have_the_papers_shapes_and_take_a_step():
     )
     assert (int(alpr.discriminator_adam[0].iterations), int(alpr.generator_adam[0].iterations)) == (1, 2)
     assert alpr.features(real[:, :, :256]).shape == (2, 4096)
+
+
+def pitch_accuracy(steps):
+    """A linear probe's test accuracy at three classes of pitch, in simulated tones under noise of any loudness."""
+    sizes, rng = SMALL.model_copy(update={"mels": 16, "frames": 16, "width": 4}), np.random.default_rng(0)
+    hertz = rng.uniform(300, 3000, 600)
+    sounds = [tone(f, sizes.seconds) + rng.normal(0, 10 ** rng.uniform(-2.3, -0.3), sizes.samples) for f in hertz]
+    images = np.stack([spectrogram(sound, sizes) for sound in sounds])[..., None]
+    with seeded(0):
+        alpr = learners.Alpr(sizes, seed=0)
+    step = tf.function(alpr.step, autograph=False)
+    for _ in range(steps):
+        step(images[rng.integers(300, size=32)])
+    alpr.calibrate([images[:300]])
+    features, pitch = scale(alpr.features(images).numpy().astype(float)), np.digitize(hertz, [900, 1800])
+    return LogisticRegression(max_iter=500).fit(features[:300], pitch[:300]).score(features[300:], pitch[300:])
+
+
+def test_training_without_labels_improves_the_features():
+    untrained, trained = pitch_accuracy(steps=0), pitch_accuracy(steps=300)
+    assert untrained < 0.88 < trained
+    assert trained > untrained + 0.06
 
 
 def test_prepare_train_embed_and_probe(tmp_path, ldri, monkeypatch):

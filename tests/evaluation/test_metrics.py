@@ -115,15 +115,19 @@ def test_paired_intervals_cover_and_a_null_is_rarely_rejected():
     assert 0.01 < np.mean([change["p"] < 0.05 for change in found]) < 0.1
 
 
-def test_a_runs_slices_against_pandas(news_run):
+def gauc_by_scikit_learn(rows, keys):
+    lists = [own for _, own in rows.groupby(keys) if own["label"].nunique() == 2]
+    return np.average([roc_auc_score(own["label"], own["score"]) for own in lists], weights=list(map(len, lists)))
+
+
+def test_a_runs_slices_against_pandas_and_scikit_learn(news_run):
     rows, found = news_run.scored(), news_run.metrics["test"]
-    assert found["slices"]["cold"]["score"]["cold"]["ndcg@10"] == pytest.approx(of(rows[rows["cold"]], [10])["ndcg@10"])
-    assert found["slices"]["interval"]["score"]["1"]["gauc"] == pytest.approx(
-        of(rows[rows["release_interval"] == 1])["gauc"]
-    )
-    assert found["score"]["gauc_within_context"] == pytest.approx(
-        of(rows.assign(user=rows["user"] + rows["context"]))["gauc"]
-    )
+    cold = [own for _, own in rows[rows["cold"]].groupby("user") if own["label"].any()]
+    ndcgs = [ndcg_score([own["label"]], [own["score"]], k=10) if len(own) > 1 else 1 for own in cold]
+    assert found["slices"]["cold"]["score"]["cold"]["ndcg@10"] == pytest.approx(np.mean(ndcgs))
+    day_old = rows[rows["release_interval"] == 1]
+    assert found["slices"]["interval"]["score"]["1"]["gauc"] == pytest.approx(gauc_by_scikit_learn(day_old, "user"))
+    assert found["score"]["gauc_within_context"] == pytest.approx(gauc_by_scikit_learn(rows, ["user", "context"]))
     top = rows.sort_values("score", ascending=False).groupby("user").head(10)["release_interval"]
     np.testing.assert_allclose(
         found["slices"]["top_k_ages"]["score"], np.bincount(top, minlength=12) / len(top), atol=0.005

@@ -34,7 +34,23 @@ def test_deepfm_is_its_equation():
     hidden = np.maximum(np.maximum(e.reshape(4, -1) @ layer.first.kernel.numpy(), 0) @ second.kernel.numpy(), 0)
     pairs = sum((e[:, f] * e[:, g]).sum(axis=1) for f, g in [(0, 1), (0, 2), (1, 2)])
     np.testing.assert_allclose(logit, pairs + hidden @ layer.head.h.numpy(), atol=1e-5)
-    assert DCN([5, 3])(e)[1].shape == (4, 4)
+
+
+def test_dcn_is_its_equation():
+    rng = np.random.default_rng(0)
+    dcn, e = DCN([5], rank=2), rng.normal(size=(4, 3, 2)).astype(np.float32)
+    dcn(e)
+    dcn.set_weights([rng.normal(0, 0.5, weight.shape) for weight in dcn.weights])
+    x = x0 = e.reshape(4, 6)
+    for cross in dcn.crosses:
+        v, u, b = cross.get_weights()
+        x = x0 * (x @ v @ u + b) + x
+    kernel, bias = dcn.mlp.get_weights()
+    crossed, hidden = x @ dcn.cross_head.kernel.numpy(), np.maximum(x0 @ kernel + bias, 0)
+    logit, representation = dcn(e)
+    assert len(dcn.crosses) == 2
+    np.testing.assert_allclose(logit, (crossed + hidden @ dcn.head.kernel.numpy())[:, 0], atol=1e-4)
+    np.testing.assert_allclose(representation, np.hstack([crossed, hidden]), atol=1e-4)
 
 
 @pytest.mark.parametrize("fields", [2, 5, 6])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ldri_tf import Retriever
+from ldri_tf import InputError, Retriever
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.implicit import ACML, RECOMMENDERS
 
@@ -30,3 +30,19 @@ def test_each_finds_the_planted_groups(name):
     affinity = model.affinity(model.p[retriever.users.get_loc("u0")], model.q, model.b).numpy()
     assert np.ptp(retriever.scores(["u0"])[0] - affinity) < 1e-4
     assert "cml" not in name or np.linalg.norm(model.q, axis=1).max() <= 1 + 1e-6
+
+
+def test_similarity_is_the_cosine_and_refuses_an_unknown_item():
+    retriever = Retriever(["u", "v"], ["a", "b"], size=2, epochs=1)
+    retriever.model.q.assign([[3, 4], [1, 0]])
+    assert retriever.similarity(["a", "a"], ["b", "a"]) == pytest.approx([0.6, 1])
+    pytest.raises(InputError, retriever.similarity, ["a"], ["stranger"]).match("'stranger'.*`catalogue`")
+
+
+def test_it_trains_in_fit_or_once_on_first_use(monkeypatch):
+    fits, fit = [], Retriever.fit
+    monkeypatch.setattr(Retriever, "fit", lambda self: fits.append(self) or fit(self))
+    lazy, eager = (Retriever([1, 1, 2], ["a", "b", "c"], epochs=1) for _ in range(2))
+    assert fits == []
+    assert eager.fit().recommend([1, 2]).equals(lazy.recommend([1, 2]))
+    assert fits == [eager, lazy]

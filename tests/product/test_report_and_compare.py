@@ -42,7 +42,7 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
         "methods": ["tafr", "ldri"],
         "backbones": ["nfm"],
         "seeds": 1,
-        "overrides": {"training.epochs": 1, "interval.count": 20},
+        "overrides": {"training.epochs": 1, "interval.count": 20, "model.window": 2},
     }
     table = ldri_tf.compare(news, tmp_path, **settings).set_index("ranker")
     assert list(table.index) == [
@@ -55,6 +55,9 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
         "nfm + ldri-iter",
     ]
     run = ldri_tf.load(tmp_path / "runs/nfm_ldri_seed0").scored()
+    runs = [path for path in (tmp_path / "runs").iterdir() if "tafr" not in path.name]
+    windows = {path.name: ldri_tf.load(path).trained.config["model"].get("window") for path in runs}
+    assert windows == {"nfm_plain_seed0": None, "nfm_ldri_seed0": 2, "nfm_ldri_seed0_window0": 0}
     assert table.loc["nfm + ldri-iter", "map@5"] == pytest.approx(
         ldri_tf.metrics(run, score="score_iter")["aoa"]["map@5"]
     )
@@ -78,13 +81,14 @@ def test_the_papers_protocol_prints_the_published_figures_beside_ours(tmp_path, 
     assert (
         2 + len(config.users.feature_columns + config.items.feature_columns + config.interactions.feature_columns) == 13
     )
-    assert (config.split.random, config.training.learning_rate, config.model.fusion_weight) == ((6, 1, 3), 1e-4, 0.5)
+    assert (config.split.random, config.training.learning_rate) == ((6, 1, 3), 1e-4)
     assert not config.items.path[0]["tag"].str.contains(",").any()
     flags = (
         "--protocol",
         "paper",
         "--methods",
-        "plain",
+        "ldri",
+        "--no-sweeps",
         "--backbones",
         "nfm",
         "--seeds",
@@ -94,7 +98,24 @@ def test_the_papers_protocol_prints_the_published_figures_beside_ours(tmp_path, 
     )
     printed = ldri("compare", "kuairand-pure", "--data", tmp_path, "-o", tmp_path / "out", *flags).out
     assert "paper_ndcg@5" in printed
+    assert ldri_tf.load(tmp_path / "out/runs/nfm_ldri_seed0").config.model.fusion_weight == 0.5
     assert (
         "| nfm, published | - | 0.4952 | 0.7133 | 0.3040 | 0.3501 | 0.2171 | 0.2684 | 0.6462 | 0.8251 | 1.00 |"
         in printed
     )
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("model.knots=3", "No compared method and backbone use `model.knots`, a key of ldri-residual"),
+        ("model.hidden=[8]", "No compared method and backbone use `model.hidden`"),
+        ("model.window=-1", "`model.window`: Input should be greater than or equal to 0"),
+        ("model.windw=2", "Did you mean 'window'"),
+        ("model.method=tafr", "Give --methods"),
+    ],
+)
+def test_compare_refuses_a_model_setting_before_it_trains(news_config, tmp_path, ldri, override, message):
+    flags = "--methods", "ldri,tccm", "--backbones", "afm", "--set", override
+    assert message in ldri("compare", news_config, "-o", tmp_path / "out", *flags, status=2).err
+    assert not (tmp_path / "out").exists()
