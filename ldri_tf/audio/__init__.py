@@ -7,7 +7,7 @@ from typing import Any
 from ldri_tf.errors import InputError
 
 if not all(map(importlib.util.find_spec, ("librosa", "sklearn", "soundfile", "soxr"))):
-    raise InputError('Audio needs more libraries. Run `pip install ".[audio]"` in the ldri-tf checkout.')
+    raise InputError('Audio needs the audio extra. Run `pip install ".[audio]"` in the ldri-tf checkout.')
 
 __all__ = ["embed", "linear_probe", "prepare", "train"]
 _HOMES = {

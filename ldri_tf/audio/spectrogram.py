@@ -49,7 +49,7 @@ def _resampled(sound: soundfile.SoundFile, rate: int) -> Iterator[np.ndarray]:
     resampler = soxr.ResampleStream(sound.samplerate, rate, 1) if sound.samplerate != rate else None
     frames = max(1, _READ_VALUES // sound.channels * min(sound.samplerate, rate) // rate)
     mix = np.full(sound.channels, 1 / sound.channels, np.float32)
-    # Scaling is_int16 numbers here is quicker than having the decoder do it.
+    # Scaling integers here is quicker than having the decoder do it.
     is_int16 = sound.subtype == "PCM_16"
     while True:
         block = sound.read(frames, "int16" if is_int16 else "float32", always_2d=True)

@@ -22,7 +22,7 @@ def _column(purpose: str) -> Any:
 @app.command()
 def metrics(
     sources: Annotated[list[str], typer.Argument(metavar="FILE", help="A scored table, from any tool.")],
-    k: Annotated[list[str] | None, typer.Option("--k", help="List lengths. By default, those of a run.")] = None,
+    k: Annotated[list[str] | None, typer.Option("--k", help=f"List lengths: {_DEFAULTS.k} by default.")] = None,
     user: Annotated[str, _column("User ids.")] = "user",
     item: Annotated[str, _column("Item ids.")] = "item",
     label: Annotated[str, _column("0/1 feedback.")] = "label",
@@ -48,9 +48,8 @@ def metrics(
 
 
 def _describe_metrics(results: dict[str, Any]) -> list[Printable]:
-    plain = {
-        name: value for name, value in results["aoa"].items() if name not in results["snips"] and "paper" not in name
-    }
+    aoa, snips = results["aoa"], results["snips"]
+    plain = {name: value for name, value in aoa.items() if name not in snips and "paper" not in name}
     plain |= {f"pooled {name}": value for name, value in results["pooled"].items()} | results["counts"]
     return [
         tables.estimator_table(results),

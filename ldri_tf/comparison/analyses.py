@@ -85,10 +85,8 @@ def _mean_scores(scored: Scored, items: Lookup) -> pd.Series:
 
 def _sweep_rows(comparison: Comparison, metric: str) -> Iterator[dict[str, Any]]:
     for (setting, value), scored in comparison.sweeps.items():
-        metrics = scored.metrics["validation"]
-        yield {"setting": setting, "value": value} | {
-            score: metrics[score][metric] for score in ("score", "score_iter")
-        }
+        means = {score: scored.metrics["validation"][score][metric] for score in ("score", "score_iter")}
+        yield {"setting": setting, "value": value} | means
     # Beta plays no part in the loss, so its sweep mixes the outputs of one model again.
     settings, k = comparison.model, max(comparison.config.evaluation.k)
     uri = comparison.sweeps["window", settings["window"]].table_uri("validation")

@@ -35,9 +35,8 @@ def run_study(folder: str, seeds: Iterable[int]) -> Study:
     tables = {}
     for metric, of_metric in rows.groupby("metric", sort=False):
         for column, title in {"mae": "error per user", "gap": "error of the mean"}.items():
-            tables[f"{metric}: {title}"] = of_metric.pivot_table(column, "model", "estimator", sort=False).to_dict(
-                "index"
-            )
+            errors = of_metric.pivot_table(column, "model", "estimator", sort=False)
+            tables[f"{metric}: {title}"] = errors.to_dict("index")
     tables["fitted"] = rows.groupby("model", sort=False)[["gamma"]].mean().to_dict("index")
     about = (
         f"{ratings.name}: ratings of {LIKED_FROM} or more are likes. {HELD_OUT_FRACTION:.0%} of the catalogue is held "

@@ -38,9 +38,8 @@ def effects(arms: pd.DataFrame, outcome: np.ndarray, seed: int = 0) -> Outcome:
             p_value = _permutation_p(groups, 1 << n, abs(means @ contrast), rng)
         else:
             p_value = float(np.isclose(means @ contrast, 0)) if fitted is None else float(fitted[n])
-        by_name[name] = Effect(
-            effect=float(means @ contrast), interval=confidence_interval(draws @ contrast), p=p_value
-        )
+        interval = confidence_interval(draws @ contrast)
+        by_name[name] = Effect(effect=float(means @ contrast), interval=interval, p=p_value)
         if name in signs:
             by_name[name]["lift"], by_name[name]["lift_interval"] = _lift(means, draws, signs[name] > 0)
     cells = [
