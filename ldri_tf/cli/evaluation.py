@@ -13,6 +13,7 @@ from ldri_tf.report import tables
 
 app = typer.Typer()
 _DEFAULTS = MetricSettings()
+_DEFAULT_K = ",".join(map(str, _DEFAULTS.k))
 
 
 def _column(purpose: str) -> Any:
@@ -22,7 +23,7 @@ def _column(purpose: str) -> Any:
 @app.command()
 def metrics(
     sources: Annotated[list[str], typer.Argument(metavar="FILE", help="A scored table, from any tool.")],
-    k: Annotated[list[str] | None, typer.Option("--k", help=f"List lengths: {_DEFAULTS.k} by default.")] = None,
+    k: Annotated[list[str] | None, typer.Option("--k", help=f"List lengths: {_DEFAULT_K} by default.")] = None,
     user: Annotated[str, _column("User ids.")] = "user",
     item: Annotated[str, _column("Item ids.")] = "item",
     label: Annotated[str, _column("0/1 feedback.")] = "label",
@@ -42,7 +43,7 @@ def metrics(
 
     columns = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity, "liked": liked}
     settings: dict[str, Any] = {**columns, "interval": interval, "train": train, "gamma": gamma, "clip": clip}
-    settings["k"] = options.listed(k) if k else _DEFAULTS.k
+    settings["k"] = options.listed(k or [_DEFAULT_K])
     request = validate(Request, apply_overrides(settings, overrides or ()), "metrics")
     options.show(table_metrics(sources, request), as_json, _describe_metrics)
 
