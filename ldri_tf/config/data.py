@@ -102,6 +102,8 @@ class Interactions(Features):
     """A log of items shown at random, with the same columns: an unbiased test set."""
     max_rejected: Fraction = 0.05
     """The share of unusable rows above which the run stops."""
+    keep_stray_times: bool = False
+    """Keep the few rows that are dated far from all the others, which are otherwise rejected as wrong clocks."""
 
 
 class Entities(Features):
@@ -109,8 +111,16 @@ class Entities(Features):
     """The table. Without it, the columns are read from the log."""
     id: str | None = None
     """The table's id column. By default it has the log's name for it."""
+    as_of: str | None = None
+    """For a table with versions of a row: the column that says from when each holds."""
     min_joined: Fraction = 0.5
     """The share of log rows that must find their id in the table."""
+
+    @model_validator(mode="after")
+    def _versions_need_a_table(self) -> Self:
+        if self.as_of and self.path is None:
+            raise ValueError("`as_of` needs a table's `path`; without one, each log row already has its own values")
+        return self
 
 
 class Items(Entities):

@@ -10,14 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ldri_tf.io.formats import as_text, is_list
 from ldri_tf.io.lookup import hash_text
-from ldri_tf.io.tables import Block, Fault, is_list
+from ldri_tf.io.tables import Block, Fault
 from ldri_tf.io.tokens import MAX_LIST_VALUES, any_of, canonical, delimit, join_values
 
 MAX_VECTOR_SIZE = 8_192
 
-_GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "\\n", "<na>", "nat"])
-_TRUE, _FALSE = pa.array(["1", "true", "t", "yes", "y"]), pa.array(["0", "false", "f", "no", "n"])
+_NULLS = ["\\N", "\\\\N", "NULL", "null", "(null)", "[NULL]", "<null>", "<NA>", "NaN", "nan", "#N/A"]
+"""How databases and libraries write that there is no value. None of them is an id."""
+_GAPS = pa.array(["", "na", "n/a", "none", "nil", "nat", "-", "?", "#div/0!", "#value!", *map(str.lower, _NULLS)])
+_TRUE, _FALSE = pa.array(["true", "t", "yes", "y"]), pa.array(["false", "f", "no", "n"])
 
 
 def mask(values: pa.Array) -> np.ndarray:
@@ -39,11 +42,15 @@ def tokens(block: Block, column: str) -> pa.Array:
 
 def ids(block: Block, column: str) -> pa.Array:
     """Tokens that must tell things apart, so a number that lost digits is refused."""
-    text = tokens(block, column)
+    text, values = tokens(block, column), block.column(column)
+    problem, remedy = "is an id that was rounded as a number", "Export the column as text or as integers"
+    if pa.types.is_floating(values.type):
+        floats = values.to_numpy(zero_copy_only=False)
+        block.refuse(Fault(np.abs(floats) >= 2 ** (np.finfo(floats.dtype).nmant + 1), column, problem, remedy))
     if pc.any(pc.match_substring(text, "+")).as_py():
-        rounded = matches(text, r"^\d([.,]\d+)?[eE]\+\d\d$")
-        block.refuse(Fault(rounded, column, "is an id that was rounded as a number", "Export the column as text"))
-    return text
+        block.refuse(Fault(matches(text, r"^\d([.,]\d+)?[eE]\+\d\d$"), column, problem, remedy))
+    is_null = pc.is_in(text, pa.array(_NULLS))
+    return pc.if_else(is_null, "", text) if is_null.true_count else text
 
 
 def keys(block: Block, column: str) -> pa.Array:
@@ -70,7 +77,7 @@ def delimited(block: Block, column: str, separators: str) -> pa.Array:
     """A multi-valued column as text, checked against the limit."""
     text, values = block.text(column), block.column(column)
     if is_list(values.type):
-        text = join_values(values.cast(pa.list_(pa.string())), separators[0])
+        text = join_values(as_text(values), separators[0])
     if (pc.max(pc.binary_length(text)).as_py() or 0) >= MAX_LIST_VALUES:
         too_many = pc.count_substring_regex(delimit(text, separators), any_of(separators)).to_numpy() >= MAX_LIST_VALUES
         block.refuse(Fault(too_many, column, f"is over the limit of {MAX_LIST_VALUES:,} values", "Shorten the list"))
@@ -78,47 +85,56 @@ def delimited(block: Block, column: str, separators: str) -> pa.Array:
 
 
 def _number_pattern(decimal: str) -> str:
-    thousands = "[" + ("," if decimal == "." else ".") + " '\u00a0\u202f]"
-    whole, point = rf"(\d+|[1-9]\d{{0,2}}({thousands}\d{{3}})+)", re.escape(decimal)
-    return rf"(?i)^[-+\x{{2212}}]?(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity)$"
+    thousands = "[" + ("," if decimal == "." else ".") + " '\u2019\u00a0\u202f]"
+    whole, point = rf"(\d+|[1-9]\d{{0,2}}(({thousands}\d\d)*{thousands}\d{{3}})+)", re.escape(decimal)
+    number = rf"(({whole}({point}\d*)?|{point}\d+)(e[-+]?\d+)?|inf|infinity)"
+    return rf"(?i)^[-+\x{{2212}}]?\p{{Sc}}?{number}(\pZ?[%\p{{Sc}}])?$"
 
 
 def _decimal_mark(text: pa.Array) -> str | None:
     point, comma = (matches(text, _number_pattern(mark)) for mark in ".,")
     only_point, only_comma = (point & ~comma).sum(), (comma & ~point).sum()
-    return None if only_point == only_comma else "." if only_point > only_comma else ","
+    if only_point == only_comma:
+        return None
+    return "." if only_point > only_comma else ","
+
+
+def _parse_numbers(text: pa.Array, decimal: str) -> np.ndarray:
+    """NaN for text that is no number with this decimal mark."""
+    digits = pc.replace_substring_regex(text, rf"[^-\d\x{{2212}}a-zA-Z{decimal}]", "")
+    digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
+    values = pc.if_else(matches(text, _number_pattern(decimal)), digits, None).cast(pa.float64())
+    return values.to_numpy(zero_copy_only=False) / np.where(mask(pc.ends_with(text, "%")), 100, 1)
 
 
 def numbers(block: Block, column: str) -> tuple[np.ndarray, Fault]:
     """A column as float64, with NaN for a gap."""
     values = block.column(column)
-    bad = np.zeros(len(block), bool)
-    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_boolean(values.type)):
-        distinct = pc.dictionary_encode(block.text(column))
-        text, rows = distinct.dictionary, distinct.indices.to_numpy()
-        decimal = block.table.reading.decimal
-        # A point alone is a decimal point, except between semicolons, where it often marks thousands.
-        doubtful = matches(text, r"^[^a-zA-Z]*\d[,.]\d" if block.file.delimiter == ";" else r"^[^a-zA-Z]*\d,\d")
-        if decimal is None and doubtful.any():
-            decimal = block.table.settle(column, _decimal_mark)
-            if decimal is None:
-                either = doubtful & matches(text, _number_pattern("."))
-                remedy = 'Set `decimal: "."` or `decimal: ","` for this table'
-                block.refuse(Fault(either[rows], column, "could have a decimal mark or a thousands mark", remedy))
-        good = matches(text, _number_pattern(decimal or "."))
-        bad = (~good & ~gaps(text))[rows]
-        text = pc.replace_substring_regex(text, "[" + ("." if decimal == "," else ",") + " '+\u00a0\u202f]", "")
-        text = pc.replace_substring(pc.replace_substring(text, ",", "."), "\u2212", "-")
-        values = pc.if_else(good, text, None).cast(pa.float64()).take(rows)
     remedy = "Write a plain number or leave the cell empty; for a decimal mark, set `decimal`"
-    floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return floats, Fault(bad, column, "is not a number", remedy)
+    fault = Fault(np.zeros(len(block), bool), column, "is not a number", remedy)
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type) or pa.types.is_boolean(values.type):
+        return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False), fault
+    distinct = pc.dictionary_encode(block.text(column))
+    text, rows = distinct.dictionary, distinct.indices.to_numpy()
+    decimal: str | None = "." if pa.types.is_decimal(values.type) else block.table.reading.decimal
+    # A point alone is a decimal point between commas. Between other delimiters it often marks thousands.
+    marks = "," if block.file.delimiter in ("", ",") else ",."
+    if decimal is None and (doubtful := matches(text, rf"^[^a-zA-Z]*\d[{marks}]\d")).any():
+        decimal = block.convention(column, _decimal_mark)
+        if decimal is None:
+            either = doubtful & matches(text, _number_pattern("."))
+            remedy = 'Set `decimal: "."` or `decimal: ","` for this table'
+            block.refuse(Fault(either[rows], column, "could have a decimal mark or a thousands mark", remedy))
+    floats = _parse_numbers(text, decimal or ".")
+    for word, value in ("true", 1), ("false", 0):
+        floats[mask(pc.equal(pc.ascii_lower(text), word))] = value
+    return floats[rows], fault._replace(rows=(np.isnan(floats) & ~gaps(text))[rows])
 
 
 def propensities(block: Block, column: str) -> np.ndarray:
     values, _ = numbers(block, column)
     bad = ~((values > 0) & np.isfinite(values))
-    block.refuse_rows(Fault(bad, column, "is not a positive number", "Every propensity must be"))
+    block.refuse_rows(Fault(bad, column, "is not a positive number", "Every row needs a propensity above 0"))
     return values
 
 
@@ -131,12 +147,12 @@ def flags(block: Block, column: str) -> tuple[np.ndarray, Fault]:
     if pa.types.is_integer(values.type) and not values.null_count and not (values.to_numpy() >> 1).any():
         return values.to_numpy() == 1, Fault(np.zeros(len(block), bool), column, "", "")
     distinct = pc.dictionary_encode(block.text(column))
-    text = pc.ascii_lower(canonical(pc.replace_substring(distinct.dictionary, ",", ".")))
-    rows = distinct.indices.to_numpy()
-    true = mask(pc.is_in(text, _TRUE))
-    bad = ~true & ~mask(pc.is_in(text, _FALSE))
+    text, rows = pc.ascii_lower(distinct.dictionary), distinct.indices.to_numpy()
+    number = _parse_numbers(pc.replace_substring(text, ",", "."), ".")
+    true = mask(pc.is_in(text, _TRUE)) | (number == 1)
+    bad = ~true & ~mask(pc.is_in(text, _FALSE)) & (number != 0)
     fault = Fault(bad[rows], column, "is not 0 or 1", LABEL_REMEDY)
-    block.refuse(fault._replace(rows=(bad & matches(text, _number_pattern(".")))[rows]))
+    block.refuse(fault._replace(rows=(bad & ~np.isnan(number))[rows]))
     return true[rows], fault
 
 
@@ -145,7 +161,7 @@ def vectors(block: Block, column: str) -> pa.Array:
     values = block.column(column)
     remedy = "Write the numbers with decimal points, between commas or spaces"
     if not is_list(values.type):
-        text = pc.utf8_trim(block.text(column), "[]() \n")
+        text = pc.utf8_trim(pc.replace_substring_regex(block.text(column), r"np\.\w+\(|[)'\"]", ""), "[]({} \n")
         lists = pc.split_pattern_regex(pc.if_else(gaps(text), None, text), r"\s*[,;|]\s*|\s+")
         bad = ~matches(lists.values, r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan)$")
         if bad.any():

@@ -29,8 +29,8 @@ def read_frame(
     parts = []
     for block in table.blocks():
         block.refuse_malformed()
-        found = {name: _read(block, name, kind, timezone) for name, kind in columns.items() if name in block}
-        parts.append(pa.table(found | {ROW: block.numbers}))
+        values = {name: _read(block, name, kind, timezone) for name, kind in columns.items() if name in block}
+        parts.append(pa.table(values | {ROW: block.numbers}))
     empty = pa.schema(
         {name: _TYPES.get(kind, pa.string()) for name, kind in columns.items() if name not in optional}
         | {ROW: pa.int64()}

@@ -18,8 +18,8 @@ class Lookup:
 
     def __init__(self, keys: pa.Array | pa.ChunkedArray) -> None:
         self._keys = whole(keys)
-        for self._seed in itertools.count():  # Until no two keys share a hash.
-            self._index = pd.Index(hash_text(self._keys, self._seed), copy=False)
+        for seed in itertools.count():  # Until no two keys share a hash.
+            self._seed, self._index = seed, pd.Index(hash_text(self._keys, seed), copy=False)
             if self._index.is_unique:
                 break
             if pc.count_distinct(self._keys).as_py() < len(self._keys):
@@ -33,9 +33,9 @@ class Lookup:
         values = whole(values)
         if pa.types.is_dictionary(values.type):
             return self.find(values.dictionary)[values.indices.to_numpy()]
-        found = self._index.get_indexer(hash_text(values, self._seed)).astype(np.int32)
-        same = pc.equal(self._keys.take(pa.array(found, mask=found < 0)), values)
-        return np.where(same.fill_null(False).to_numpy(zero_copy_only=False), found, -1)
+        positions = self._index.get_indexer(hash_text(values, self._seed)).astype(np.int32)
+        same = pc.equal(self._keys.take(pa.array(positions, mask=positions < 0)), values)
+        return np.where(same.fill_null(False).to_numpy(zero_copy_only=False), positions, -1)
 
 
 def hash_text(values: pa.Array | pa.ChunkedArray, seed: int = 0) -> np.ndarray:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ldri_tf.io import files
-from ldri_tf.io.formats import BLOCK_ROWS, naming_damage
+from ldri_tf.io.formats import BLOCK_ROWS, reporting_corruption
 
 _QUICK = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
 
@@ -24,13 +24,13 @@ def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
             writer.write_table(part, BLOCK_ROWS)
 
 
-def stash(uri: str, table: pa.Table) -> None:
+def write_ipc(uri: str, table: pa.Table) -> None:
     """`save` for a file that lives only during one job: Arrow's own format needs no encoding."""
     with files.open_file(uri, "wb") as stream:
         stream.write(to_bytes(table))
 
 
-def unstash(uri: str) -> pa.Table:
+def read_ipc(uri: str) -> pa.Table:
     return pa.ipc.open_stream(files.read_bytes(uri)).read_all()
 
 
@@ -42,12 +42,12 @@ def to_bytes(table: pa.Table) -> pa.Buffer:
 
 
 def load(uri: str, columns: Sequence[str] | None = None) -> pa.Table:
-    with naming_damage(uri), files.open_file(uri) as stream:
+    with reporting_corruption(uri), files.open_file(uri) as stream:
         return pq.ParquetFile(stream).read(columns, use_threads=False)
 
 
 def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-    with naming_damage(uri), files.open_file(uri) as stream:
+    with reporting_corruption(uri), files.open_file(uri) as stream:
         for batch in pq.ParquetFile(stream).iter_batches(BLOCK_ROWS, columns=columns, use_threads=False):
             yield pa.Table.from_batches([batch])
 

@@ -1,4 +1,4 @@
-"""The one reader of users' tables: files, globs and DataFrames, as blocks of rows."""
+"""The one reader of users' tables: any sources with the same columns, as blocks of rows."""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -9,22 +9,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.config.reading import Reading, is_frame
+from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError, examples, quote, suggest
-from ldri_tf.io import files, stored, text_blocks
-from ldri_tf.io.column_formats import Frame, Parquet
-from ldri_tf.io.formats import Format, Span, naming_damage, plain_name
-from ldri_tf.io.text_formats import HEAD_BYTES, Delimited, JsonLines, Text
+from ldri_tf.io import stored
+from ldri_tf.io.formats import Format, Malformed, Span, as_text, is_list, plain_name, reporting_corruption
+from ldri_tf.io.json_lines import JsonLines
+from ldri_tf.io.sources import Source, open_sources
 
 MAX_CELL_BYTES = 1 << 18
-MALFORMED = "not a whole row (wrong number of cells, or broken JSON)"
+
+Inference = Callable[[pa.Array], str | None]
+"""From a column's text to a convention that it shows, such as day before month."""
 
 
 class Piece(NamedTuple):
-    """What one worker reads: a span of one file."""
+    """What one worker reads: a span of one source."""
 
+    source: Source
     file: Format
-    span: Span
+    span: Span = Span()
 
 
 class Fault(NamedTuple):
@@ -37,99 +40,125 @@ class Fault(NamedTuple):
 
 
 class Table:
-    """Files or DataFrames with the same columns, in any order and spelling.
+    """Sources with the same columns, in any order and spelling.
 
     Args:
-        sources: Paths, globs, folders, URIs or DataFrames.
-        required: Columns that every file must have.
+        sources: Paths, globs, folders, URIs, DataFrames, Arrow streams or `Source`s.
+        required: Columns that every file must have. A JSON key need only be in one of the files.
         optional: Columns to read where a file has them; None reads them all.
     """
 
     def __init__(
-        self,
-        sources: Sequence[Any],
-        reading: Reading,
-        required: Sequence[str],
-        optional: Sequence[str] | None = (),
+        self, sources: Sequence[Any], reading: Reading, required: Sequence[str], optional: Sequence[str] | None = ()
     ) -> None:
-        found = [one for s in sources for one in ([s] if is_frame(s) else files.expand(files.absolute(s)))]
-        self.sources = list({id(s) if is_frame(s) else s: s for s in found}.values())
+        self.sources = open_sources(sources)
         self.reading = Reading(**{name: getattr(reading, name) for name in Reading.model_fields})
         self.required, self.optional = list(dict.fromkeys(required)), optional
-        self._settled: dict[tuple[str, str], Any] = {}
+        self._conventions: dict[tuple[object, str, Inference], str | None] = {}
+        self._json_keys: dict[tuple[str, ...], None] = {}
+        self._searched = 0
 
     @property
     def name(self) -> str:
-        first = "the DataFrame" if is_frame(self.sources[0]) else self.sources[0]
-        return first + (f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else "")
+        return self.sources[0].name + (f" and {len(self.sources) - 1} more" if len(self.sources) > 1 else "")
 
-    def open(self, source: Any) -> Format:
-        """Read one file's header, and check that it has the required columns."""
-        file = _open_format(source, self.reading, self.required)
+    def open(self, source: Source) -> Format:
+        """Read one source's header, and check that it has the required columns."""
+        file = source.open(self.reading, self.required)
+        file.partitions = {name: value for name, value in source.partitions.items() if not _match(name, file)}
+        file.columns = [*file.columns, *file.partitions]
+        if isinstance(file, JsonLines):
+            self._add_omitted_keys(file)
         for name in self.required:
             if _match(name, file) is None:
-                hint = " If its cells are split by another character, set `delimiter`." * (len(file.columns) == 1)
+                known = [*file.columns, *file.nested]
+                hint = " For a file without a header, list its `columns`." if file.delimiter else ""
+                if len(known) == 1:
+                    hint += " If its cells are split by another character, set `delimiter`."
                 raise InputError(
-                    f"{file.name} has no column {quote(name)}.{suggest(name, file.columns)} "
-                    f"Its columns are {examples(file.columns, 40)}. Name one of them, or add the column.{hint}"
+                    f"{file.name} has no column {quote(name)}.{suggest(name, known)} "
+                    f"Its columns are {examples(known, 40)}. Name one of them, or add the column.{hint}"
                 )
         return file
 
-    def pieces(self, source: Any) -> list[Piece]:
+    def _add_omitted_keys(self, file: JsonLines) -> None:
+        """Search the table's files, each once, until every wanted key has turned up."""
+        self._json_keys |= dict.fromkeys(file.keys)
+        if not self._lacks_keys(file):
+            return
+        file.add_keys(self._json_keys)
+        while self._lacks_keys(file) and self._searched < len(self.sources):
+            other = self.sources[self._searched].open(self.reading, self.required)
+            if isinstance(other, JsonLines):
+                with reporting_corruption(other.name):
+                    self._json_keys |= dict.fromkeys(other.every_key())
+            file.add_keys(self._json_keys)
+            self._searched += 1
+
+    def _lacks_keys(self, file: JsonLines) -> bool:
+        return self.optional is None or not all(_match(name, file) for name in [*self.required, *self.optional])
+
+    def pieces(self, source: Source) -> list[Piece]:
         file = self.open(source)
-        with naming_damage(file.name):
-            return [Piece(file, span) for span in file.spans()]
+        with reporting_corruption(file.name):
+            return [Piece(source, file, span) for span in file.spans()]
 
     def read(self, piece: Piece, small: bool = False) -> Iterator["Block"]:
-        file, columns = piece.file, piece.file.columns
-        if self.optional is not None:
-            matches = (_match(name, file) for name in [*self.required, *self.optional])
-            columns = list(dict.fromkeys(name for name in matches if name is not None))
-        with naming_damage(file.name):
-            for rows in file.read(piece.span, columns, small):
-                yield Block(self, file, rows.cells, rows.numbers, rows.malformed)
+        source, file, span = piece
+        matches = (_match(name, file) for name in [*self.required, *(self.optional or [])])
+        columns = list(dict.fromkeys([*(file.columns if self.optional is None else []), *filter(None, matches)]))
+        in_file = [name for name in columns if name not in file.partitions] or file.columns[:1]
+        with reporting_corruption(file.name):
+            for cells, numbers, malformed, blank in file.read(span, in_file, small):
+                for name, value in file.partitions.items():
+                    cells = cells.append_column(name, pa.repeat(value, len(cells)))
+                yield Block(self, source, file, cells, numbers, malformed, blank)
 
     def named_blocks(self, number: int, piece: Piece) -> Iterator[tuple[str, "Block"]]:
         """The blocks of a piece of source `number`, named so that they sort in order, however workers are scheduled."""
         return ((f"{number:06}-{piece.span.first_row:011}-{n:05}", block) for n, block in enumerate(self.read(piece)))
 
-    def blocks(self, small: bool = False) -> Iterator["Block"]:
-        """Every row, in order."""
-        for source in self.sources:
-            yield from self.read(Piece(self.open(source), Span()), small)
+    def blocks(self, small: bool = False, sources: Sequence[Source] = ()) -> Iterator["Block"]:
+        """Every row, in order: of the whole table, or of some of its sources."""
+        for source in sources or self.sources:
+            yield from self.read(Piece(source, self.open(source)), small)
 
     def stamps(self) -> list[str]:
         """For each source, text that changes when it does."""
-        return [self._digest(source) if is_frame(source) else files.stamp(source) for source in self.sources]
+        return [source.stamp or self._digest(source) for source in self.sources]
 
-    def _digest(self, frame: Any) -> str:
+    def _digest(self, source: Source) -> str:
         digest = hashlib.sha256()
-        for block in self.read(Piece(self.open(frame), Span())):
+        for block in self.blocks(sources=[source]):
             digest.update(stored.to_bytes(block.cells))
         return digest.hexdigest()
 
-    def settle(self, column: str, decide: Callable[[pa.Array], Any]) -> Any:
-        """The first answer that `decide` gives for any block of a column, or None.
+    def convention(self, source: Source, column: str, infer: Inference) -> str | None:
+        """What a file's column shows or, if it shows nothing, what all the other files that do agree on."""
+        if shown := self._shown(source, column, infer):
+            return shown
+        others = {self._shown(other, column, infer) for other in self.sources} - {None}
+        return others.pop() if len(others) == 1 else None
 
-        A convention such as day-before-month holds for a whole table, and the cell that shows it
-        may be in another file.
-        """
-        key = column, decide.__name__
-        if key not in self._settled:
-            answers = (decide(block.text(column)) for block in self.blocks(small=True) if column in block)
-            self._settled[key] = next((answer for answer in answers if answer is not None), None)
-        return self._settled[key]
+    def _shown(self, source: Source, column: str, infer: Inference) -> str | None:
+        key = source.uri or id(source), column, infer
+        if key not in self._conventions:
+            answers = (infer(block.text(column)) for block in self.blocks(True, [source]) if column in block)
+            self._conventions[key] = next(filter(None, answers), None)
+        return self._conventions[key]
 
 
 @dataclass
 class Block:
-    """Consecutive rows of one file."""
+    """Consecutive rows of one source, with the lines among them that were malformed or blank."""
 
     table: Table
+    source: Source
     file: Format
     cells: pa.Table
     numbers: np.ndarray
-    malformed: list[tuple[int, str]]
+    malformed: Sequence[Malformed]
+    blank: int
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -139,27 +168,27 @@ class Block:
 
     def column(self, name: str) -> pa.Array:
         """A column in the file's own type."""
-        chunks = self.cells[_match(name, self.file)]
-        values = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+        values = stored.whole(self.cells[_match(name, self.file)])
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
     def text(self, name: str) -> pa.Array:
         """A column as trimmed text, with "" for a gap and a list's values joined."""
         values = self.column(name)
         try:
-            if is_list(values.type):
-                values = pc.binary_join(values.cast(pa.list_(pa.string())), self.table.reading.separators[0])
-            if pa.types.is_floating(values.type):
-                values = _float_text(values)
-            text = values.cast(pa.string()).fill_null("")
+            text = as_text(values)
+            if is_list(text.type):
+                text = pc.binary_join(text, self.table.reading.separators[0])
         except pa.ArrowException:
             raise InputError(
                 f"{self.file.name}, column {quote(name)}: cells of type {quote(values.type)} cannot be read. "
-                "Store text, numbers or flat lists."
+                "Store text, numbers or flat lists, or name a nested field, such as device.category."
             ) from None
         too_long = pc.binary_length(text).to_numpy() > MAX_CELL_BYTES
         self.refuse(Fault(too_long, name, f"is over the limit of {MAX_CELL_BYTES >> 10} KiB for a cell", "Shorten it"))
         return pc.ascii_trim_whitespace(text)
+
+    def convention(self, column: str, infer: Inference) -> str | None:
+        return self.table.convention(self.source, column, infer)
 
     def refuse(self, *faults: Fault) -> None:
         """Stop at the first faulty cell, if there is one."""
@@ -171,7 +200,7 @@ class Block:
         """`refuse`, naming the block's other faulty rows too."""
         numbers = self.numbers[fault.rows]
         listed = ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else "")
-        self.refuse(fault._replace(remedy=f"{fault.remedy}; mend row{'s' * (len(numbers) > 1)} {listed}"))
+        self.refuse(fault._replace(remedy=f"{fault.remedy}; mend {'rows' if len(numbers) > 1 else 'row'} {listed}"))
 
     def fail(self, index: int, column: str, problem: str, remedy: str) -> NoReturn:
         value = self.column(column)[index].as_py()
@@ -179,46 +208,16 @@ class Block:
         raise InputError(f"{where}: {quote('' if value is None else value)} {problem}. {remedy}.")
 
     def refuse_malformed(self) -> None:
-        for number, line in self.malformed:
-            raise InputError(
-                f"{self.file.name}, row {number}: {quote(line)} is {MALFORMED}. "
-                "Mend or remove it; a cell that holds the delimiter needs double quotes."
-            )
-
-
-def _open_format(source: Any, reading: Reading, wanted: Sequence[str]) -> Format:
-    """Read a file's header. The `wanted` names tell it from title lines above it."""
-    if is_frame(source):
-        return Frame(source)
-    with naming_damage(source), text_blocks.open_bytes(source) as stream:
-        head = stream.read(HEAD_BYTES)
-    if head.startswith(b"PAR1"):
-        return Parquet(source)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{source} is a workbook or an archive. Save the sheet as CSV.")
-    if head.startswith(b"\x1f\x8b"):
-        raise InputError(f"{source} is gzip data. Add .gz to its name.")
-    text = Text(source, reading, head)
-    return JsonLines(text) if text.head.lstrip().startswith((b"{", b"[")) else Delimited(text, reading, wanted)
-
-
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def _float_text(values: pa.Array) -> pa.Array:
-    """Floats as text; whole ones in full, where Arrow would write 1e+10."""
-    numbers = values.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    whole = (np.abs(numbers) < 2**53) & (numbers == np.round(numbers))
-    digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
-    return pc.if_else(np.isnan(numbers), "", pc.if_else(whole, digits, values.cast(pa.string())))
+        for row, text, problem, remedy in self.malformed:
+            raise InputError(f"{self.file.name}, row {row}: {quote(text)} {problem}. {remedy}.")
 
 
 def _match(name: str, file: Format) -> str | None:
-    """The file's own spelling of a column name."""
-    if name in file.columns and name + " " not in file.columns:
+    """The file's own spelling of the name of a column or a nested field."""
+    if (name in file.columns and name + " " not in file.columns) or name in file.nested:
         return name
     matches = [column for column in file.columns if plain_name(column) == plain_name(name)]
+    matches = matches or [field for field in file.nested if plain_name(field) == plain_name(name)]
     if len(matches) > 1:
         raise InputError(
             f"{file.name} has several columns that read as {quote(name)}: {examples(matches)}. Rename one."

@@ -1,103 +1,201 @@
-"""A text file, compressed or not, as blocks of whole records."""
+"""A text file, compressed or not, as blocks of whole records in UTF-8."""
 
+import codecs
 import lzma
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import IO, NamedTuple
+from typing import IO
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from ldri_tf.errors import InputError
+from ldri_tf.errors import InputError, quote
 from ldri_tf.io import files
+from ldri_tf.io.formats import Format, Malformed, Rows, Span
 
 BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 4 << 20
-_ARROW_CODECS = {"gz": "gzip", "gzip": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
-COMPRESSIONS = (*_ARROW_CODECS, "xz", "zip")
-
-
-class TextBlock(NamedTuple):
-    offset: int
-    first_row: int
-    text: bytes
-
-
-def compression_of(uri: str) -> str | None:
-    suffix = uri.rpartition(".")[2].lower()
-    return suffix if suffix in COMPRESSIONS else None
+MAX_BLANK_LINES = 2_000_000
+MAX_MALFORMED = 200_000
+_ARROW_CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
+_ZIP, _XZ = b"PK\x03\x04", b"\xfd7zXZ"
+_SET_ENCODING = "Save the file as UTF-8, or set `encoding` for this table, such as cp1252, cp1251 or shift_jis"
 
 
 @contextmanager
 def open_bytes(uri: str) -> Iterator[IO[bytes]]:
-    """The file's bytes, decompressed."""
+    """The file's bytes, decompressed if they begin as compressed data does."""
     with ExitStack() as stack:
         stream = stack.enter_context(files.open_file(uri))
-        compression = compression_of(uri)
-        if compression == "zip":
+        magic = stream.read(8)
+        stream.seek(0)
+        if magic.startswith(_ZIP):
             archive = stack.enter_context(zipfile.ZipFile(stream))
             names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
             if len(names) != 1:
-                raise InputError(f"{uri} holds {len(names)} files. Unpack it, and name the one you mean.")
+                raise InputError(f"{uri} is a workbook, or holds {len(names)} files. Save the one table as CSV.")
             stream = stack.enter_context(archive.open(names[0]))
-        elif compression == "xz":
+        elif magic.startswith(_XZ):
             stream = stack.enter_context(lzma.open(stream))
-        elif compression:
-            stream = pa.CompressedInputStream(stream, _ARROW_CODECS[compression])
+        elif codec := next((codec for start, codec in _ARROW_CODECS.items() if magic.startswith(start)), None):
+            stream = pa.CompressedInputStream(stream, codec)
         yield stream
 
 
-def encoding_of(text: bytes) -> str | None:
-    match = charset_normalizer.from_bytes(text, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    return match.encoding if match else None
+def is_compressed(uri: str) -> bool:
+    with files.open_file(uri) as stream:
+        return stream.read(8).startswith((*_ARROW_CODECS, _ZIP, _XZ))
 
 
-def as_utf8(text: bytes, where: str) -> bytes:
-    if text.isascii():
-        return text
-    encoding = encoding_of(text)
-    if encoding is None:
-        raise InputError(
-            f"{where}: the text is not UTF-8, UTF-16 or Windows-1252. If the file is sound, "
-            "set `encoding` for this table, such as cp1251 or shift_jis, or save it as UTF-8."
-        )
-    return text.decode(encoding).encode()
+def line_ends(text: bytes) -> np.ndarray:
+    """The position after each LF, CRLF or lone CR. A CR at the very end may be half of a CRLF, so it is left out."""
+    codes = np.frombuffer(text, np.uint8)
+    ends = codes == ord("\n")
+    if b"\r" in text:
+        ends[:-1] |= (codes[:-1] == ord("\r")) & ~ends[1:]
+    return np.flatnonzero(ends) + 1
 
 
-def split_blocks(
-    stream: IO[bytes], uri: str, start: TextBlock, newline: bytes, quoted: bool, size: int
-) -> Iterator[TextBlock]:
-    """Cut what is left of `stream` into blocks of about `size` bytes, at ends of records.
+def cut(text: bytes, ends: np.ndarray) -> pa.Array:
+    """The stretches of the text up to each end, without a copy."""
+    return pa.Array.from_buffers(pa.large_binary(), len(ends), [None, *map(pa.py_buffer, (np.append(0, ends), text))])
 
-    Args:
-        start: Where the stream stands, and the bytes already taken from it.
-        quoted: Whether a line break between double quotes belongs to a cell.
-    """
-    offset, row, text = start
-    more = stream.read(size)
-    while text := text + more:
-        ends = _record_ends(text, newline, quoted)
+
+def joined(records: pa.Array) -> pa.BufferReader:
+    """Records from `cut`, or a filter of them, as a file."""
+    _, offsets, text = records.buffers()
+    return pa.BufferReader(text[: np.frombuffer(offsets, np.int64)[len(records)]])
+
+
+class TextFile(Format):
+    """What delimited text and JSON Lines share. A record is a row's text, with its line end."""
+
+    def __init__(self, uri: str, encoding: str | None, magic: bytes) -> None:
+        self.name = uri
+        wide = magic.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._transcoded_from = encoding or ("utf-16" if wide else None)
+        self._encoding = "utf-8" if self._transcoded_from else None
+        self._body = Span()
+
+    def _record_ends(self, text: bytes, first_row: int, is_last: bool) -> np.ndarray:
+        return line_ends(text)
+
+    def _parse(self, records: pa.Array, numbers: np.ndarray, columns: list[str]) -> Rows:
+        raise NotImplementedError
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        with open_bytes(self.name) as stream:
+            yield pa.transcoding_input_stream(pa.input_stream(stream), self._transcoded_from or "utf8", "utf8")
+
+    def _head(self) -> list[bytes]:
+        """The first lines."""
+        with self._open() as stream:
+            head = stream.read(1 << 16)
+            if head.count(b"\n") < 30:
+                head += stream.read(MAX_LINE_BYTES)
+        text = head.removeprefix(codecs.BOM_UTF8)
+        self._body = Span(len(head) - len(text))
+        if not text.strip():
+            raise InputError(f"{self.name} is empty. Export it again, or leave it out of `path`.")
+        return text.splitlines(keepends=True)[:30]
+
+    def spans(self) -> list[Span]:
+        if self._transcoded_from or is_compressed(self.name):
+            return [Span()]
+        return [span for span, _ in self._split(BLOCK_BYTES)]
+
+    def read(self, span: Span, columns: list[str], small: bool) -> Iterator[Rows]:
+        if span.length is None:
+            for part, records in self._split(BLOCK_BYTES // 16 if small else BLOCK_BYTES):
+                yield self._rows(records, part.first_row, columns)
+        else:
+            with files.open_file(self.name) as stream:
+                stream.seek(span.start)
+                text = stream.read(span.length)
+            yield self._rows(self._records(text, span.first_row, is_last=True), span.first_row, columns)
+
+    def _split(self, size: int) -> Iterator[tuple[Span, pa.Array]]:
+        """The body's records, about `size` bytes at a time. Every file is first read in this way, from its start."""
+        start, _, row = self._body
+        text, blank = b"", 0
+        with self._open() as stream:
+            stream.read(start)
+            more = stream.read(size)
+            while text := text + more:
+                more = stream.read(size)
+                records = self._records(text, row, is_last=not more)
+                length = pc.sum(pc.binary_length(records), min_count=0).as_py()
+                if (blank := blank + self._is_blank(records).sum()) > MAX_BLANK_LINES:
+                    raise InputError(f"{self.name} is over the limit of {MAX_BLANK_LINES:,} blank lines. Remove them.")
+                if length:
+                    self._choose_encoding(text[:length], row)
+                    yield Span(start, length, row), records
+                start, row, text = start + length, row + len(records), text[length:]
+
+    def _records(self, text: bytes, first_row: int, is_last: bool) -> pa.Array:
+        ends = self._record_ends(text, first_row, is_last)
         too_long = np.flatnonzero(np.diff(ends, prepend=0, append=len(text)) > MAX_LINE_BYTES)
         if too_long.size:
             raise InputError(
-                f"{uri}, row {row + too_long[0]}: the line is over the limit of {MAX_LINE_BYTES >> 20} MiB. "
-                "Shorten it, or check that the file is a table with one row a line."
+                f"{self.name}, row {first_row + too_long[0]}: the line is over the limit of {MAX_LINE_BYTES >> 20} "
+                "MiB. Shorten it, or check that the file is a table with one row a line."
             )
-        more = stream.read(size)
-        cut = int(ends.max(initial=0)) if more else len(text)
-        if cut:
-            yield TextBlock(offset, row, text[:cut])
-        offset, row, text = offset + cut, row + len(ends), text[cut:]
+        return cut(text, np.append(ends, len(text)) if is_last and len(text) not in ends[-1:] else ends)
 
+    def _is_blank(self, records: pa.Array) -> np.ndarray:
+        """Which records have nothing but spaces and delimiters. Their first bytes rule out nearly all."""
+        filler = f" \t\r\n\x1a{self.delimiter}".encode()
+        _, offsets, text = records.buffers()
+        first_bytes = np.frombuffer(text, np.uint8)[np.frombuffer(offsets, np.int64)[: len(records)]]
+        blank = np.isin(np.arange(256), list(filler))[first_bytes]
+        if blank.any():
+            blank[blank] = pc.equal(pc.ascii_trim(records.filter(blank).view(pa.large_string()), filler), "")
+        return blank
 
-def _record_ends(text: bytes, newline: bytes, quoted: bool) -> np.ndarray:
-    codes = np.frombuffer(text, np.uint8)
-    lines = np.flatnonzero(codes == newline[0]) + 1
-    if not quoted or b'"' not in text:
-        return lines
-    outside = lines[np.searchsorted(np.flatnonzero(codes == ord('"')), lines) % 2 == 0]
-    # No cell is longer than a line may be, so a quote that stays open for longer is text, as in 5" disk.
-    stray = np.diff(outside, prepend=0, append=len(text)).max() > MAX_LINE_BYTES
-    return lines if stray else outside
+    def _choose_encoding(self, text: bytes, row: int) -> None:
+        """UTF-8 or Windows-1252, for the whole file, by the first text in it that is not ASCII."""
+        if self._encoding == "utf-8" or text.isascii():
+            return
+        readable = text.decode(errors="ignore")
+        valid, invalid = len(readable) - len(readable.encode("ascii", "ignore")), len(text) - len(readable.encode())
+        encoding = "utf-8" if 20 * valid >= invalid else "cp1252"
+        # Western words have few accents in a row; other alphabets have little else.
+        if self._encoding not in (None, encoding) or (encoding == "cp1252" and re.search(rb"[\xc0-\xff]{5}", text)):
+            raise InputError(
+                f"{self.name}, from row {row}: the text is not all UTF-8 or Windows-1252. {_SET_ENCODING}."
+            )
+        self._encoding = encoding
+
+    def _rows(self, records: pa.Array, first_row: int, columns: list[str]) -> Rows:
+        blank, undecodable = self._is_blank(records), []
+        kept = ~blank
+        try:
+            if self._encoding == "cp1252":
+                records = pa.array([text.decode("cp1252") for text in records.to_pylist()], pa.large_binary())
+            elif self._encoding:
+                records.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            for index, text in enumerate(records.to_pylist()):
+                if (readable := text.decode(errors="replace")).encode() != text:
+                    undecodable.append(Malformed(first_row + index, readable, "is not UTF-8", _SET_ENCODING))
+                    kept[index] = False
+        rows = self._parse(records if kept.all() else records.filter(kept), first_row + np.flatnonzero(kept), columns)
+        for row, text, _, _ in rows.malformed[-1:]:
+            if row == first_row + len(records) - 1 and not records[-1].as_py().endswith((b"\n", b"\r")):
+                raise InputError(
+                    f"{self.name}, row {row}: the file ends in the middle of a row ({quote(text)}), "
+                    "so it looks truncated. Export it again, or remove that row."
+                )
+        return rows._replace(malformed=sorted([*rows.malformed, *undecodable]), blank=int(blank.sum()))
+
+    def _check_malformed(self, malformed: list[Malformed]) -> None:
+        if len(malformed) > MAX_MALFORMED:
+            row, text, problem, remedy = malformed[0]
+            raise InputError(
+                f"{self.name} is over the limit of {MAX_MALFORMED:,} broken lines in {BLOCK_BYTES >> 20} MiB. "
+                f"For example, row {row}: {quote(text)} {problem}. {remedy}."
+            )

@@ -1,34 +1,56 @@
 """Times, however they are written, as Unix seconds. 0 stands for a missing time."""
 
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import dateutil.parser
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.errors import InputError, quote
-from ldri_tf.io.cells import gaps, matches
+from ldri_tf.io.cells import gaps, mask, matches
 from ldri_tf.io.tables import Block, Fault
 from ldri_tf.io.tokens import canonical
 
-_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
-_DATES = ("%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_ZONED = ("%a, %d %b %Y %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %Z", "%Y-%m-%d %H:%M:%S %Z", "%Y-%m-%d %H:%M:%S.%f %Z")
-_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d(:?\d\d){0,2}(\.\d+)?"
-_DAY_AND_MONTH = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}"
-_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_DAY = 86_400
 _NOT_A_TIME = np.iinfo(np.int64).min
+_NEVER = r"(?i)^([-0/.: ]+$|-1$|[-+]?infinity$|(0001|9999)[-/]|00010101|9999123)"
+_EPOCHS = np.array(["1753-01-01", "1899-12-31", "1900-01-01", "1970-01-01"], "datetime64[s]").view(np.int64)
+"""What SQL Server, spreadsheets and Unix print for an unset time, to within a day."""
+_EARLIEST, _LATEST = np.array(["1700-01-01", "2200-01-01"], "datetime64[s]").view(np.int64)
+_NUMBER = r"^-?\d{1,19}(\.\d+)?([eE]\+?\d\d?)?$"
+_COMPACT = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_ISO = r"^(\d{4}-\d\d(-\d\d([T ]\d\d(:?\d\d){0,2}(\.\d+)?%s)?)?|\d{8}T\d{4,6}%s)$"
+_DAY_AND_MONTH = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-](?:\d{4}|\d\d)\b"
+_DATE_AND_CLOCK = (
+    r"(?i)^(?P<date>[^:]+?)(?:(?:[T\s,:_]+|,? at )(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
+    r"(?:[.,]\d+)?\pZ*(?P<half>[AP]M)?\s*(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?: \(.*\)|\[.*\])?(?P<year> \d{4})?)?$"
+)
 _REMEDY = (
     "Write it like 2022-04-25 or 2022-04-25T18:00:00+08:00, not as a spreadsheet's day number, "
     "or set `time_format` for this table"
 )
 
 
+class _Clocks(NamedTuple):
+    """Seconds since 1970: in UTC where the text gave its zone, and elsewhere on a local clock."""
+
+    seconds: np.ndarray
+    is_utc: np.ndarray | bool
+
+
 def times(block: Block, column: str, timezone: str) -> tuple[np.ndarray, Fault]:
     """A column as Unix seconds. A time written without a zone is in `timezone`."""
     values = block.column(column)
     if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
-        stamps = pd.DatetimeIndex(values.to_pandas(date_as_object=False))
-        seconds = np.where(stamps.isna(), 0, to_seconds(stamps, timezone))
+        seconds = values.to_numpy(zero_copy_only=False).astype("datetime64[s]").view(np.int64)
+        seconds = _instants(_Clocks(seconds, bool(getattr(values.type, "tz", None))), timezone)
+        seconds[mask(values.is_null())] = 0
     else:
         distinct = pc.dictionary_encode(block.text(column))
         seconds = _parse(canonical(distinct.dictionary), block, column, timezone)[distinct.indices.to_numpy()]
@@ -43,58 +65,135 @@ def to_seconds(stamps: pd.DatetimeIndex, timezone: str) -> np.ndarray:
     return stamps.tz_convert(None).to_numpy().astype("datetime64[s]").view(np.int64)
 
 
+def _instants(clocks: _Clocks, timezone: str) -> np.ndarray:
+    """Unix seconds, with 0 for the dates that stand for none."""
+    seconds, parsed = clocks.seconds.copy(), clocks.seconds != _NOT_A_TIME
+    unset = (seconds < _EARLIEST) | (seconds > _LATEST)
+    for epoch in _EPOCHS:
+        unset |= (seconds >= epoch - _DAY) & (seconds <= epoch + _DAY * 0.6)
+    local = parsed & ~unset & np.logical_not(clocks.is_utc)
+    seconds[local] = to_seconds(pd.DatetimeIndex(seconds[local].view("datetime64[s]")), timezone)
+    return np.where(parsed & unset, 0, seconds)
+
+
 def _parse(text: pa.Array, block: Block, column: str, timezone: str) -> np.ndarray:
-    seconds = np.where(gaps(text), 0, _NOT_A_TIME)
+    seconds, given = np.where(gaps(text), 0, _NOT_A_TIME), block.table.reading.time_format
 
-    def attempt(form: str, where: np.ndarray | bool = True, zoned: bool = False) -> None:
-        rows = np.flatnonzero((seconds == _NOT_A_TIME) & where)
-        if rows.size:
-            cells = text.take(rows).to_numpy(zero_copy_only=False)
-            stamps = pd.to_datetime(cells, format=form, errors="coerce", utc=zoned or "%z" in form.lower())
-            seconds[rows] = to_seconds(stamps, timezone)
+    def unread(pattern: str) -> Iterator[tuple[np.ndarray, pa.Array]]:
+        """The positions and text of the cells that match and have no time yet, if there are any."""
+        rows = np.flatnonzero(seconds == _NOT_A_TIME)
+        if (rows := rows[matches(text.take(rows), pattern)]).size:
+            yield rows, text.take(rows)
 
-    given = block.table.reading.time_format
-    if given not in (None, "%s"):
-        try:
-            attempt(str(given))
-        except ValueError as error:
-            raise InputError(f"`time_format` {quote(given)} is not a strptime pattern: {error}.") from None
-    numeric = matches(text, r"^-?\d{1,19}(\.\d+)?$") & (seconds == _NOT_A_TIME)
-    if numeric.any():
-        number = pc.if_else(numeric, text, "1").cast(pa.float64()).to_numpy()
-        for digits, form in _COMPACT.items() if given != "%s" else ():
-            year = number / 10 ** (digits - 4)
-            dated = numeric & (year >= (1900 if digits == 8 else 1990)) & (year < 2100)
-            attempt(form, dated)
-            numeric &= ~dated
-        seconds[numeric] = _from_epoch(number[numeric], any_size=given == "%s")
-    if (seconds != _NOT_A_TIME).all():
-        return seconds
-    attempt("ISO8601", matches(text, _ISO + r" ?(Z|[-+]\d\d(:?\d\d)?))$"), zoned=True)
-    attempt("ISO8601", matches(text, _ISO + ")?$"))
-    dates = list(_DATES)
-    if given is None and (unclear := matches(text, _DAY_AND_MONTH) & (seconds == _NOT_A_TIME)).any():
-        order = block.table.settle(column, _day_and_month_order)
-        if order is None:
-            row = pc.index(block.text(column), text[unclear.argmax()]).as_py()
-            remedy = 'Set `time_format` for this table, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
-            block.fail(row, column, "could be day first or month first, and no other row settles it", remedy)
-        dates = [order, order.replace("/", "-"), *dates]
-    for form in [*(date + clock for date in dates for clock in _CLOCKS), *_ZONED]:
-        attempt(form)
+    for rows, cells in unread("") if given not in (None, "%s") else ():
+        seconds[rows] = _instants(_by_format(cells, str(given)), timezone)
+    for rows, _ in unread(_NEVER):
+        seconds[rows] = 0
+    for rows, cells in unread(_NUMBER):
+        if given == "%s":
+            seconds[rows] = np.floor(cells.cast(pa.float64()).to_numpy().clip(-1e15, 1e15))
+        else:
+            seconds[rows] = _from_numbers(cells, block, column, timezone)
+    for zone in "", r" ?(Z|[-+]\d\d(:?\d\d)?)":
+        for rows, cells in unread(_ISO % (zone, zone)):
+            seconds[rows] = _instants(_by_format(cells, "ISO8601", is_utc=bool(zone)), timezone)
+    for rows, cells in unread(r"\d.*[^\d.,]|\d\.\d+\.\d"):
+        order = None
+        if given is None and (unclear := matches(cells, _DAY_AND_MONTH)).any():
+            order = block.convention(column, _day_and_month_order)
+            if order is None or _day_and_month_order(cells) not in (order, None) or order == "both":
+                remedy = 'Set `time_format` for this table, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
+                row = pc.index(block.text(column), cells[unclear.argmax()]).as_py()
+                block.fail(row, column, "could be day first or month first, and the other rows do not tell", remedy)
+        seconds[rows] = _instants(_from_words(cells, order), timezone)
     return seconds
 
 
-def _from_epoch(number: np.ndarray, any_size: bool) -> np.ndarray:
-    """Seconds, or milli-, micro- or nanoseconds by size. Small numbers could be anything, so they fail."""
-    if any_size:
-        return np.floor(number.clip(-1e15, 1e15)).astype(np.int64)
-    seconds = np.floor(number / 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], number, side="right"))
-    plausible = (seconds >= 1e8) & (seconds < 7e9)
-    return np.where(number == 0, 0, np.where(plausible, seconds.clip(0).astype(np.int64), _NOT_A_TIME))
+def _by_format(text: pa.Array, form: str, is_utc: bool = False) -> _Clocks:
+    is_utc = is_utc or "%z" in form.lower()
+    try:
+        stamps = pd.to_datetime(text.to_numpy(zero_copy_only=False), format=form, errors="coerce", utc=is_utc)
+    except ValueError as error:
+        raise InputError(f"`time_format` {quote(form)} is not a strptime pattern: {error}.") from None
+    return _Clocks(stamps.tz_localize(None).to_numpy().astype("datetime64[s]").view(np.int64), is_utc)
+
+
+def _from_numbers(text: pa.Array, block: Block, column: str, timezone: str) -> np.ndarray:
+    """Years, dates such as 20220425, and Unix times. Where the digits could be several, the column decides."""
+    number = text.cast(pa.float64()).to_numpy()
+    seconds = np.floor(number / _unit(number)).astype(np.int64)
+    is_year, is_date = (number >= 1800) & (number <= 2100), (number >= 1800_00_00) & (number < 2100_00_00)
+    doubtful = ~is_year & ~is_date & ((seconds < 1e9) | (seconds > 1.99e9))
+    form = block.convention(column, _number_form) if doubtful.any() else None
+    if form in _COMPACT.values():
+        seconds = _instants(_by_format(text, str(form)), timezone)
+    elif form:
+        is_recent = (seconds >= 1e9) & (seconds < 4e9)
+        in_unit = np.floor(number / float(form)).clip(-1e15, 1e15).astype(np.int64)
+        seconds = _instants(_Clocks(np.where(is_recent, seconds, in_unit), True), timezone)
+        seconds[np.abs(number) < 1e6] = _NOT_A_TIME
+    else:
+        seconds[doubtful] = _NOT_A_TIME
+    if is_date.any():
+        seconds[is_date] = _instants(_by_format(text.filter(is_date), "%Y%m%d"), timezone)
+    if is_year.any():  # A second into the year, so that 1970 is not taken for no time.
+        starts = (number[is_year].astype(int) - 1970).astype("datetime64[Y]").astype("datetime64[s]")
+        seconds[is_year] = to_seconds(pd.DatetimeIndex(starts + 1), timezone)
+    return seconds
+
+
+def _unit(number: np.ndarray) -> np.ndarray:
+    """How many units of a Unix time of this size make a second."""
+    return 1000.0 ** np.searchsorted([1e11, 1e14, 1e17], np.abs(number).clip(max=1e19), side="right")
+
+
+def _number_form(text: pa.Array) -> str | None:
+    """The pattern that most of the numbers fit, or else their unit. Small numbers could be anything."""
+    text = canonical(pc.unique(text))
+    text = text.filter(matches(text, _NUMBER) & ~matches(text, _NEVER))
+    for digits, form in _COMPACT.items():
+        dated = text.filter(matches(text, rf"^(19|20)\d{{{digits - 2}}}$"))
+        if (_by_format(dated, form).seconds != _NOT_A_TIME).sum() > len(text) / 2:
+            return form
+    usual = np.median(np.abs(text.cast(pa.float64()).to_numpy())) if len(text) else 0
+    return str(_unit(np.array(usual))) if 1e8 <= usual / _unit(np.array(usual)) < 7e9 else None
+
+
+def _from_words(text: pa.Array, order: str | None) -> _Clocks:
+    """Any other date, with or without a clock. dateutil is slow, so it reads only the few distinct dates."""
+    matched = pc.extract_regex(text, _DATE_AND_CLOCK)
+    parts = {field.name: values.fill_null("") for field, values in zip(matched.type, matched.flatten(), strict=True)}
+    hour, minute, second, hours, minutes = (
+        pc.utf8_lpad(parts[name], 1, "0").cast(pa.int64()).to_numpy()
+        for name in ("hour", "minute", "second", "hours", "minutes")
+    )
+    hour = np.where(matches(parts["half"], "."), hour % 12 + 12 * matches(parts["half"], "(?i)p"), hour)
+    offset = np.where(matches(parts["sign"], "-"), -60, 60) * (60 * hours + minutes)
+    dates = pc.dictionary_encode(pc.binary_join_element_wise(parts["date"], parts["year"], ""))
+    midnight = np.array([_midnight(date, order) for date in dates.dictionary.to_pylist()])[dates.indices.to_numpy()]
+    seconds = np.where(midnight == _NOT_A_TIME, midnight, midnight + 3600 * hour + 60 * minute + second - offset)
+    return _Clocks(seconds, matches(parts["utc"], ".") | matches(parts["sign"], "."))
+
+
+def _midnight(date: str, order: str | None) -> int:
+    """A date's start, if it has a year, a month and a day. With points between numbers the day comes first."""
+    is_unclear = bool(re.match(_DAY_AND_MONTH, date))
+    if len(re.findall(r"\d+|[^\W\d]{3,}", date)) < 3 or len(date) > 40 or (is_unclear and not order):
+        return _NOT_A_TIME
+    day_first = order == "day" if is_unclear else not re.match(r"\d{4}", date)
+    try:
+        day = dateutil.parser.parse(date, default=datetime(1, 1, 1), dayfirst=day_first, ignoretz=True)
+    except (ValueError, OverflowError):
+        return _NOT_A_TIME
+    if day.year > datetime.now().year + 1 and str(day.year) not in date:  # 25-Apr-68 is not in 2068.
+        day = day.replace(year=day.year - 100)
+    has_year = day.year > 1 or "0001" in date
+    return int(np.datetime64(day, "s").view(np.int64)) if has_year else _NOT_A_TIME
 
 
 def _day_and_month_order(text: pa.Array) -> str | None:
+    """Which comes first: "day", "month" or, in different rows, "both"."""
     parts = pc.extract_regex(pc.unique(text), _DAY_AND_MONTH).drop_null()
-    first, second = (int((part.cast(pa.int8()).to_numpy() > 12).sum()) for part in parts.flatten())
-    return None if first == second else "%d/%m/%Y" if first > second else "%m/%d/%Y"
+    first, second = (part.cast(pa.int8()).to_numpy() > 12 for part in parts.flatten())
+    shown = bool((first & ~second).any()), bool((second & ~first).any())
+    return {(True, False): "day", (False, True): "month", (True, True): "both"}.get(shown)
