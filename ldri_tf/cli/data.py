@@ -1,12 +1,16 @@
 """init, check and simulate."""
 
-from typing import Annotated, Any
+import math
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ldri_tf.cli import options
 from ldri_tf.cli.options import Config, Data, Json, Output, Printable, Set
 from ldri_tf.report import tables
+
+if TYPE_CHECKING:
+    from ldri_tf.data.check import CheckReport
 
 app = typer.Typer()
 
@@ -49,25 +53,29 @@ def check(
     options.show(check_data(settings, against=against), as_json, _describe_check)
 
 
-def _describe_check(found: dict[str, Any]) -> list[Printable]:
-    sampled, estimated = found["rows"]["sampled"], found["rows"]["estimated"]
-    extent = "the whole log" if sampled == estimated else f"of about {estimated:,}" if estimated else "of a longer log"
-    shares = {"label rate": found["label_rate"]} | {f"rows that find their {s}": v for s, v in found["joined"].items()}
-    shares |= {f"held-out rows with an unknown {side}": value for side, value in found["unknown_ids"].items()}
-    tallest = max(found["intervals"].values())
+def _describe_check(report: "CheckReport") -> list[Printable]:
+    sampled, estimated = report["rows"]["sampled"], report["rows"]["estimated"]
+    extent = "the whole log."
+    if sampled != estimated:
+        whole = f"about {estimated:,}" if estimated else "a longer log"
+        extent = f"of {whole}. A sample overstates the share of unknown ids."
+    shares: dict[str, float | None] = {"label rate": report["label_rate"]}
+    shares |= {f"rows that find their {side}": value for side, value in report["joined"].items()}
+    shares |= {f"held-out rows with an unknown {side}": value for side, value in report["unknown_ids"].items()}
+    tallest = max(report["intervals"].values())
     bars = [
-        [age, f"{rows:,}", ("#" * -(-40 * rows // tallest)).ljust(40)]
-        for age, rows in found["intervals"].items()
+        [age, f"{rows:,}", ("#" * math.ceil(40 * rows / tallest)).ljust(40)]
+        for age, rows in report["intervals"].items()
         if rows
     ]
     return [
-        f"Read {sampled:,} rows, {extent}." + " A sample overstates the share of unknown ids." * (sampled != estimated),
-        tables.count_table(found["counts"]),
+        f"Read {sampled:,} rows, {extent}",
+        tables.count_table(report["counts"]),
         [[name, "-" if value is None else f"{value:.1%}"] for name, value in shares.items()],
-        [["Split", "rows"], *([name, f"{rows:,}"] for name, rows in found["splits"].items())],
+        [["Split", "rows"], *([name, f"{rows:,}"] for name, rows in report["splits"].items())],
         [["Interval", "rows", ""], *bars],
-        *(describe_drift(found["drift"]) if "drift" in found else []),
-        *([f"warning: {warning}" for warning in found["warnings"]] or ["No problems found."]),
+        *(describe_drift(report["drift"]) if "drift" in report else []),
+        *([f"warning: {warning}" for warning in report["warnings"]] or ["No problems report."]),
     ]
 
 

@@ -1,6 +1,4 @@
-"""The user and item tables: one row for each id, with its raw features."""
-
-from collections import Counter
+"""The join of log rows to a user or item table, which may have versions of a row."""
 
 import numpy as np
 import pyarrow as pa
@@ -8,73 +6,98 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
-from ldri_tf.errors import InputError
-from ldri_tf.features.schema import IDS, RELEASED, Field
-from ldri_tf.io import cells
-from ldri_tf.io.lookup import hash_text
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import RELEASED
+from ldri_tf.io.lookup import Lookup, hash_text
 from ldri_tf.io.stored import whole
-from ldri_tf.io.tables import Block, Fault, Table
-from ldri_tf.io.times import times
+from ldri_tf.io.tables import Table
+
+AS_OF = "@as_of"
+"""In a table with versions: from when each row holds."""
+_BEFORE_ALL = np.iinfo(np.int64).min
+SINCE_ALWAYS = _BEFORE_ALL + 1
 
 
-def read_features(block: Block, fields: list[Field]) -> tuple[dict[str, pa.Array], list[Fault]]:
-    """The fields' raw values: text, float64 or lists of float32."""
-    columns, faults = {}, []
-    for field in fields:
-        if field.kind == "numeric":
-            values, fault = cells.numbers(block, field.column)
-            columns[field.name] = pa.array(values)
-            faults.append(fault)
-        elif field.kind == "vectors":
-            columns[field.name] = cells.vectors(block, field.column)
-        elif field.kind == "multi_valued":
-            columns[field.name] = cells.delimited(block, field.column, field.separators)
+class Catalogue:
+    """A user or item table that log rows are joined to.
+
+    Position `len(catalogue)` is a row of missing values, for every id that the table lacks.
+
+    Args:
+        rows: From `read_catalogue`, or some of its columns: the ids first, and `AS_OF` if it has that.
+    """
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.names = [name for name in rows.column_names[1:] if name != AS_OF]
+        self._size, self._columns = len(rows), {name: joined_values(rows, name) for name in self.names}
+        self._as_of = rows[AS_OF].to_numpy() if AS_OF in rows.column_names else None
+        if self._as_of is None:
+            self._lookup = Lookup(rows.column(0))
         else:
-            columns[field.name] = (cells.ids if field.name in IDS.values() else cells.tokens)(block, field.column)
-    return columns, faults
+            is_first = self._as_of == _BEFORE_ALL
+            self._lookup, self._moments = Lookup(rows.column(0).filter(is_first)), np.unique(self._as_of)
+            self._keys = self._key(np.cumsum(is_first) - 1, self._as_of)
 
+    def __len__(self) -> int:
+        return self._size
 
-def open_table(config: Config, side: str) -> Table | None:
-    """The side's table, if it has one."""
-    section = config.side(side)
-    released = [config.items.released] * (side == "item")
-    columns = [config.id_column(side), *released, *section.feature_columns]
-    return Table(section.path, section, columns) if section.path else None
+    def _key(self, id_number: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """One number that sorts by id, and then by time."""
+        return id_number.astype(np.int64) * (len(self._moments) + 1) + np.searchsorted(self._moments, time, "right")
+
+    def find(self, ids: pa.Array | pa.ChunkedArray, time: np.ndarray) -> np.ndarray:
+        """The position of each id's row: with versions, of the one that held at that time."""
+        id_number = positions = self._lookup.find(ids)
+        if self._as_of is not None:
+            positions = np.searchsorted(self._keys, self._key(id_number, time), "right") - 1
+        return np.where(id_number < 0, len(self), positions).astype(np.int32)
+
+    def values(self, name: str, positions: np.ndarray) -> pa.Array:
+        return self._columns[name].take(positions)
+
+    def is_too_early(self, positions: np.ndarray) -> np.ndarray:
+        """Where the id is in the table, but none of its versions held yet."""
+        if self._as_of is None:
+            return np.zeros(len(positions), bool)
+        return (positions < len(self)) & (self._as_of.take(positions, mode="clip") == _BEFORE_ALL)
 
 
 def open_live_items(config: Config) -> Table:
     return Table(config.export.live_items or [], Reading(), [config.id_column("item")])
 
 
-def read_catalogue(table: Table, config: Config, side: str, fields: list[Field]) -> tuple[pa.Table, Counter[str]]:
-    """A whole table, and counts of what was odd in it. Of rows with one id, the last is kept."""
-    joined = [field for field in fields if field.side == side and field.joined]
-    parts = []
-    for block in table.blocks():
-        block.refuse_malformed()
-        columns, faults = read_features(block, joined)
-        if side == "item":
-            columns[RELEASED], fault = times(block, config.items.released, config.timezone)
-            faults.append(fault)
-        block.refuse(*faults)
-        parts.append(pa.table({IDS[side]: cells.ids(block, config.id_column(side)), **columns}))
-    if not sum(map(len, parts)):
-        raise InputError(f"{table.name} has a header but no rows. Export it again.")
-    rows = pa.concat_tables(parts)
-    named = pc.not_equal(rows[IDS[side]], "")
-    with_id = rows if pc.all(named).as_py() else rows.filter(named)
-    catalogue = keep_last(with_id, IDS[side])
-    return catalogue, Counter(
-        {
-            f"{side}_table_rows_without_id": len(rows) - len(with_id),
-            f"repeated_{side}_ids": len(with_id) - len(catalogue),
-        }
-    )
+def with_blank_first_versions(versions: pa.Table) -> pa.Table:
+    """Before an id's first version its features are missing. Its release time gives nothing away, so it is kept."""
+    ids = pc.dictionary_encode(whole(versions.column(0))).indices.to_numpy()
+    starts = np.flatnonzero(np.diff(ids, prepend=-1))
+    first = versions.take(starts)
+    blank = _gaps(versions.schema, len(first))
+    for position, name in enumerate(versions.column_names):
+        if position == 0 or name == RELEASED:
+            blank = blank.set_column(position, name, first[name])
+        elif name == AS_OF:
+            blank = blank.set_column(position, name, pa.repeat(_BEFORE_ALL, len(first)))
+    order = np.insert(np.arange(len(versions)), starts, len(versions) + np.arange(len(first)))
+    return pa.concat_tables([versions, blank]).take(order)
+
+
+def versions_uri(store: FeatureStore, side: str) -> str:
+    """Where a table's every version is kept, beside the catalogue of the latest."""
+    return f"{store.folder}/{side}-versions.parquet"
+
+
+def latest_versions(rows: pa.Table) -> pa.Table:
+    """One row for each id, from a table with versions."""
+    return keep_last(rows, rows.column_names[0]).drop_columns(AS_OF)
+
+
+def are_distinct(keys: pa.ChunkedArray) -> bool:
+    return bool(np.diff(np.sort(hash_text(keys))).all())
 
 
 def keep_last(rows: pa.Table, key: str) -> pa.Table:
     """The last row of each key."""
-    if np.diff(np.sort(hash_text(rows[key]))).all():
+    if are_distinct(rows[key]):
         return rows
     distinct = pc.dictionary_encode(whole(rows[key]))
     last = np.zeros(len(distinct.dictionary), np.int64)
@@ -92,11 +115,7 @@ def blank_rows(schema: pa.Schema, ids: pa.Array) -> pa.Table:
     return _gaps(schema, len(ids)).set_column(0, schema.field(0), ids)
 
 
-def with_blank_row(catalogue: pa.Table) -> pa.Table:
-    """The table and one last row for every id that it lacks, so that position -1 reads as missing."""
-    return pa.concat_tables([catalogue, _gaps(catalogue.schema, 1)])
-
-
-def joined_values(catalogue: pa.Table, name: str) -> pa.Array:
-    """One column of `with_blank_row`."""
-    return whole(with_blank_row(catalogue.select([name]))[name])
+def joined_values(rows: pa.Table, name: str) -> pa.Array:
+    """A table's column by `Catalogue` position: its values, and then a missing one."""
+    column = rows.select([name])
+    return whole(pa.concat_tables([column, _gaps(column.schema, 1)])[name])

@@ -1,33 +1,67 @@
 """`ldri check`: what a sample of the data looks like, before a long job."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.stats import rankdata
+from scipy.stats import mannwhitneyu
 
 from ldri_tf.config import Config
-from ldri_tf.config.reading import is_frame
 from ldri_tf.data import validation
-from ldri_tf.data.catalogue import joined_values, open_table, read_catalogue
+from ldri_tf.data.catalogue import Catalogue
+from ldri_tf.data.entity_tables import open_table, read_catalogue
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
+from ldri_tf.data.rejects import FILE, ROW, count_days, day_range, first_rejects, reject_strays
 from ldri_tf.data.splits import SPLITS, SplitFiles, plan_split
 from ldri_tf.features import vocabulary
 from ldri_tf.features.intervals import HOUR, Intervals
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, declare_fields
-from ldri_tf.io import files, stored
-from ldri_tf.io.formats import Span
+from ldri_tf.io import stored
+from ldri_tf.io.sources import Source
 from ldri_tf.io.tables import Block, Piece, Table
 
+_T = TypeVar("_T")
 _SAMPLE_ROWS, _FILES, _PIECES = 1_500_000, 40, 8
 _SCANNED_BYTES = 2 << 30
 _LEAST_IDS = 10
 _LEAK_ROWS, _LEAK_AUC = 100_000, 0.9
+
+
+class RowCounts(TypedDict):
+    sampled: int
+    estimated: int | None
+    """The rows of the whole log; None after only the start of a long stream."""
+
+
+class CheckReport(TypedDict):
+    """What a sample of the data looks like."""
+
+    rows: RowCounts
+    counts: dict[str, int]
+    """The sampled lines that were read, kept, rejected or blank, and the rows under each of the rules."""
+    joined: dict[str, float]
+    """For each side with a table, the share of rows that find their id in it."""
+    label_rate: float
+    intervals: dict[str, int]
+    """The rows in each release interval."""
+    splits: dict[str, int]
+    unknown_ids: dict[str, float | None]
+    """For each side, the share of held-out rows whose id is too rare in the training rows to be learned."""
+    auc_alone: dict[str, float]
+    """How well each feature predicts the label by itself."""
+    warnings: list[str]
+    drift: NotRequired[dict[str, Any]]
+    """From the run that `against` names."""
+
+
+class _FileSample(NamedTuple):
+    blocks: list[Block]
+    share: float | None
+    """How much of the file they are; None for the start of a long stream."""
 
 
 @dataclass
@@ -49,51 +83,62 @@ def read_sample(config: Config) -> Sample:
     """Read blocks from all over the log and the whole of both tables, with the checks that `prepare` makes."""
     fields, log = declare_fields(config), open_log(config)
     tables = {side: table for side in ENTITIES if (table := open_table(config, side))}
-    catalogues = {side: read_catalogue(table, config, side, fields) for side, table in tables.items()}
-    cleaner = Cleaner(config, fields, {side: catalogue for side, (catalogue, _) in catalogues.items()})
-    shares: list[float | None] = []
-    cleaned = [cleaner([block]) for block in _spread_blocks(log, shares)]
-    counts = sum((part.counts for part in cleaned), sum((odd for _, odd in catalogues.values()), Counter[str]()))
-    validation.check_rejects(
-        config, log.name, counts, [row for part in cleaned for row in part.rejects[:20].to_pylist()]
-    )
+    counts, catalogues, some_ids = Counter[str](), {}, {}
+    for side, table in tables.items():
+        table_rows, table_counts = read_catalogue(table, config, side, fields)
+        catalogues[side], some_ids[side] = Catalogue(table_rows), table_rows[IDS[side]][:6].to_pylist()
+        counts += table_counts
+    cleaner, sources = Cleaner(config, fields, catalogues), _spread(log.sources, _FILES)
+    cleaned, shares = [], []
+    for source in sources:
+        blocks, share = _sample_file(log, source, len(sources))
+        cleaned += [cleaner([block]) for block in blocks]
+        shares.append(share)
+    counts = sum((part.counts for part in cleaned), counts)
+    rejects = [reject for part in cleaned for reject in first_rejects(part.rejects)]
+    validation.check_rejects(config, log.name, counts, rejects)
     rows = pa.concat_tables(part.rows for part in cleaned)
-    for side, (catalogue, _) in catalogues.items():
-        place = rows[table_row(side)].to_numpy()
-        lost = pc.unique(rows[IDS[side]].filter(place < 0)[:1000].cast(pa.string())).to_pylist()
-        validation.check_join(config, side, counts, tables[side].name, lost, catalogue[IDS[side]][:6].to_pylist())
-        for field in fields:
-            if field.joined and field.side == side:
-                values = joined_values(catalogue, field.name)
-                rows = rows.append_column(field.name, pa.DictionaryArray.from_arrays(place % len(values), values))
-    validation.check_release_times(config, counts)
     known = [share for share in shares if share is not None]
     share = sum(known) / len(log.sources) if len(known) == len(shares) else None
-    return Sample(config, rows, counts, share)
+
+    days = day_range(config, count_days(rows[TIME].to_numpy()))
+    if not (in_range := days.holds(rows[TIME].to_numpy())).all():
+        strays, rows = rows.filter(~in_range), rows.filter(in_range)
+        counts = counts + Counter(rejected=len(strays)) - cleaner.count(strays)
+        validation.check_rejects(config, log.name, counts, rejects + first_rejects(reject_strays(config, strays, days)))
+    for side, catalogue in catalogues.items():
+        validation.check_join(config, side, counts, tables[side].name, cleaner.unlisted_ids(rows, side), some_ids[side])
+        positions = pc.dictionary_encode(stored.whole(rows[table_row(side)]))
+        for name in (field.name for field in fields if field.joined and field.side == side):
+            values = catalogue.values(name, positions.dictionary)
+            rows = rows.append_column(name, pa.DictionaryArray.from_arrays(positions.indices, values))
+    validation.check_release_times(config, counts)
+    return Sample(config, rows.drop_columns([FILE, ROW]), counts, share)
 
 
-def _spread(items: list[Any], count: int) -> list[Any]:
+def _spread(items: list[_T], count: int) -> list[_T]:
     return [items[n] for n in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))] if items else []
 
 
-def _spread_blocks(log: Table, shares: list[float | None]) -> Iterator[Block]:
-    """Notes in `shares` how much of each file was read; None for the start of a long stream."""
-    sources = _spread(log.sources, _FILES)
-    for source in sources:
-        scannable = is_frame(source) or files.size(source) <= _SCANNED_BYTES / len(sources)
-        pieces = log.pieces(source) if scannable else [Piece(log.open(source), Span())]
-        chosen, cut = _spread(pieces, max(1, _PIECES // len(sources))), False
-        for piece in chosen:
-            rows = 0
-            for block in log.read(piece, small=len(sources) > _PIECES):
-                if cut := cut or rows > _SAMPLE_ROWS / len(sources):
-                    break
-                rows += len(block)
-                yield block
-        shares.append(None if cut else len(chosen) / max(len(pieces), 1) or 1.0)
+def _sample_file(log: Table, source: Source, files: int) -> _FileSample:
+    """Blocks from all over one of the sampled files."""
+    pieces = log.pieces(source) if source.size <= _SCANNED_BYTES / files else [Piece(source, log.open(source))]
+    chosen = _spread(pieces, max(1, _PIECES // files))
+    blocks, is_cut_short = [], False
+    for piece in chosen:
+        rows = 0
+        for block in log.read(piece, small=files > _PIECES):
+            if rows > _SAMPLE_ROWS / files:
+                is_cut_short = True
+                break
+            rows += len(block) + len(block.malformed)
+            blocks.append(block)
+    if is_cut_short:
+        return _FileSample(blocks, None)
+    return _FileSample(blocks, len(chosen) / len(pieces) if pieces else 1.0)
 
 
-def check_sample(sample: Sample) -> dict[str, Any]:
+def check_sample(sample: Sample) -> CheckReport:
     config, rows, counts = sample.config, sample.rows, sample.counts
     intervals = Intervals.create(config.interval, config.timezone)
     time, label, interval = (rows[name].to_numpy() for name in (TIME, LABEL, INTERVAL))
@@ -126,14 +171,17 @@ def check_sample(sample: Sample) -> dict[str, Any]:
     ]
     known = interval < intervals.count
     return {
-        "rows": {"sampled": counts["read"], "estimated": sample.share and round(counts["read"] / sample.share)},
+        "rows": {
+            "sampled": counts["read"],
+            "estimated": round(counts["read"] / sample.share) if sample.share else None,
+        },
         "counts": dict(counts),
         "joined": {
             side: 1 - counts[f"{side}_not_in_table"] / counts["kept"] for side in ENTITIES if config.side(side).path
         },
         "label_rate": float(label.mean()),
         "intervals": dict(zip([*intervals.labels(), "unknown"], histogram.tolist(), strict=True)),
-        "splits": {name: found.rows for name, found in splits.items()},
+        "splits": {name: files.rows for name, files in splits.items()},
         "unknown_ids": {side: _unknown_share(rows[IDS[side]], split, config) for side in ENTITIES},
         "auc_alone": predictive,
         "warnings": warnings + _interval_warnings(interval[known], intervals.day(time[known])),
@@ -157,10 +205,12 @@ def _auc_alone(field: Field, values: pa.ChunkedArray, label: np.ndarray) -> floa
         codes = pc.dictionary_encode(plain).indices.to_numpy()
     fitted = np.random.default_rng(0).random(len(label)) < 0.5
     rate = (np.bincount(codes, label * fitted) + label.mean()) / (np.bincount(codes, fitted) + 1)
-    ranks, liked = rankdata(rate[codes[~fitted]]), label[~fitted]
+    predicted, liked = rate[codes[~fitted]], label[~fitted]
     if liked.all() or not liked.any():
         return 0.5
-    return float((ranks[liked].mean() - (liked.sum() + 1) / 2) / (~liked).sum())
+    return float(
+        mannwhitneyu(predicted[liked], predicted[~liked], method="asymptotic").statistic / liked.sum() / (~liked).sum()
+    )
 
 
 def _interval_warnings(interval: np.ndarray, day: np.ndarray) -> list[str]:

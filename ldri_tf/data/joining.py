@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
-from ldri_tf.data.catalogue import read_features, with_blank_row
+from ldri_tf.data.catalogue import Catalogue, versions_uri
+from ldri_tf.data.entity_tables import read_features, side_columns
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
 from ldri_tf.io import stored
-from ldri_tf.io.lookup import Lookup
 from ldri_tf.io.tables import Block, Table
 from ldri_tf.io.times import times
 
@@ -33,7 +33,7 @@ class Joiner:
     """Completes rows from a model's catalogues.
 
     A row's own feature columns are used where the catalogue lacks its id. Where training read a feature
-    from the log itself, they are always used.
+    from the log itself, they are always used. Where a table has versions, a row gets the one that held at its time.
     """
 
     def __init__(self, config: Config, store: FeatureStore) -> None:
@@ -47,42 +47,49 @@ class Joiner:
 
     @property
     def optional_columns(self) -> list[str]:
-        return [self.config.items.released, *self.config.users.feature_columns, *self.config.items.feature_columns]
+        return [column for side in ENTITIES for column in side_columns(self.config, side)]
 
     @functools.cached_property
-    def _catalogues(self) -> dict[str, tuple[pa.Table, Lookup]]:
-        tables = {side: stored.load(self.store.catalogue_uri(side)) for side in ENTITIES}
-        return {
-            side: (with_blank_row(table).combine_chunks(), Lookup(table[IDS[side]])) for side, table in tables.items()
+    def _catalogues(self) -> dict[str, Catalogue]:
+        uris = {
+            side: versions_uri(self.store, side) if self.config.side(side).as_of else self.store.catalogue_uri(side)
+            for side in ENTITIES
         }
+        return {side: Catalogue(stored.load(uri)) for side, uri in uris.items()}
 
     def read(self, block: Block) -> dict[str, Column]:
         """Every field's raw values, with `time` and `released`."""
         block.refuse_malformed()
         schema = self.store.schema
-        own, faults = read_features(block, [f for f in schema.fields if f.side == "context" or f.name in IDS.values()])
+        given, faults = read_features(
+            block, [f for f in schema.fields if f.side == "context" or f.name in IDS.values()]
+        )
         time, fault = times(block, self.config.interactions.time, self.config.timezone)
         block.refuse(fault, *faults)
-        return self.complete(own | {TIME: pa.array(time)}, block)
+        return self.complete(given | {TIME: pa.array(time)}, block)
 
-    def complete(self, own: dict[str, pa.Array], block: Block | None = None) -> dict[str, Column]:
-        """`own`, with the values that it lacks taken from the catalogues, or from the block."""
-        columns = {name: Column(values) for name, values in own.items()}
-        for side, (catalogue, lookup) in self._catalogues.items():
-            ids = pc.dictionary_encode(own[IDS[side]])
-            rows, found = ids.indices.to_numpy(), lookup.find(ids.dictionary)
-            known = catalogue.take(found % len(catalogue))
-            joined = {name: Column(stored.whole(known[name]), rows) for name in known.column_names if name not in own}
-            columns |= joined | {IDS[side]: Column(ids.dictionary, rows)}
-            unlisted = (found < 0)[rows] | (self.config.side(side).path is None)
+    def complete(self, given: dict[str, pa.Array], block: Block | None = None) -> dict[str, Column]:
+        """The given columns, with those that they lack taken from the catalogues, or from the block."""
+        columns = {name: Column(values) for name, values in given.items()}
+        for side, catalogue in self._catalogues.items():
+            ids = pc.dictionary_encode(given[IDS[side]])
+            positions = catalogue.find(ids, given[TIME].to_numpy())
+            # The rows with one id and one version of it share their values.
+            groups = pc.dictionary_encode(positions.astype(np.int64) * len(ids.dictionary) + ids.indices.to_numpy())
+            group_positions, group_ids = np.divmod(groups.dictionary.to_numpy(), len(ids.dictionary))
+            rows = groups.indices.to_numpy()
+            joined = {name: Column(catalogue.values(name, group_positions), rows) for name in catalogue.names}
+            columns = joined | columns | {IDS[side]: Column(ids.dictionary.take(group_ids), rows)}
+            unlisted = (positions == len(catalogue)) | catalogue.is_too_early(positions)
+            unlisted |= self.config.side(side).path is None
             if block is not None and unlisted.any():
-                for name, values in self._given(block, side).items():
+                for name, values in self._from_block(block, side).items():
                     choice = np.arange(len(rows)) + np.where(unlisted, 0, len(rows))
                     both = pa.concat_arrays([values, joined[name].expand().cast(values.type)])
                     columns[name] = Column(both.take(choice))
         return columns
 
-    def _given(self, block: Block, side: str) -> dict[str, pa.Array]:
+    def _from_block(self, block: Block, side: str) -> dict[str, pa.Array]:
         fields = [field for field in self.store.schema.of_side(side)[1:] if field.column in block]
         values, faults = read_features(block, fields)
         if side == "item" and self.config.items.released in block:

@@ -1,71 +1,94 @@
 """What a table's columns seem to be, judged from its first rows."""
 
 import functools
+import math
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ldri_tf.config.reading import Reading
 from ldri_tf.errors import InputError
-from ldri_tf.io import cells, files
-from ldri_tf.io.formats import plain_name
+from ldri_tf.io import cells
+from ldri_tf.io.formats import Format, is_list, plain_name
+from ldri_tf.io.json_lines import JsonLines
+from ldri_tf.io.sources import Source, open_sources
 from ldri_tf.io.tables import Block, Table
 from ldri_tf.io.times import times
 
-_ID = r"(?i:(^|[\W_])(id|uuid|key|code)$)|[a-z]I[dD]$"
+_ID = r"(?i:(^|[\W_])(id|uuid|key|code)(:\w+)?$)|[a-z]I[dD]$"
+_TIME = r"time|date|stamp|^ts$|_ts$|_at$|day|dt$|releas|publi|year|as_?of"
+VERSION_TIME = r"as_?of|snapshot|valid_?from|effective|updated|modified|^(dt|ds|date|day)$"
+_VALUE = r"[-+]?[\d.,]+|\d+[-/.]\w+[-/.]\d+.*"
+"""A number or a date: a cell, and not a column's name."""
+_FLAGS = {"0", "1"}, {"true", "false"}, {"t", "f"}, {"yes", "no"}, {"y", "n"}
 _CATEGORY_VALUES = 5
+_FILES = 8
 
 
-class Glimpse:
-    """Files with the same columns, and the first block of the first."""
+class TableProfile:
+    """Files with the same columns, and the first rows of a few of them.
 
-    def __init__(self, sources: list[str], block: Block) -> None:
-        self.sources, self.block = sources, block
-        self.size = sum(map(files.size, sources))
-        self.columns = [column for column in block.cells.column_names if plain_name(column)]
-        self.text = pd.DataFrame({column: cells.tokens(block, column).to_pandas() for column in self.columns})
-        self._unclear: set[str] = set()
+    Attributes:
+        reading: The settings that the files need: `columns`, if they have no header.
+        columns: Those that can be read, with nested fields by their dotted names.
+    """
+
+    def __init__(self, sources: list[Source], reading: Reading, columns: Sequence[str]) -> None:
+        self.sources, self.reading = sources, reading
+        self.size = sum(source.size for source in sources)
+        names = [name for name in columns if plain_name(name) and not name.endswith(" ")]
+        table = Table(sources, reading, [], names)
+        spread = sources[:: math.ceil(len(sources) / _FILES)]
+        self._blocks = [block for source in spread for block in islice(filter(len, table.blocks(True, [source])), 1)]
+        if not self._blocks:
+            raise InputError(f"{sources[0].name} has a header but no rows. Export it again, or leave it out.")
+        self.columns = [name for name in names if all(_is_flat(block, name) for block in self._blocks)]
+        tokens = {column: [cells.tokens(block, column) for block in self._blocks] for column in self.columns}
+        self.text = pd.DataFrame({column: pa.concat_arrays(parts).to_pandas() for column, parts in tokens.items()})
+        self.unclear_times: set[str] = set()
+        """Columns whose dates could be day or month first."""
 
     def named(self, pattern: str, among: Sequence[str] | None = None) -> str | None:
         """The column whose name matches the earliest alternative in the pattern."""
-        columns = self.columns if among is None else among
-        matches = (
-            c for word in re.split(r"\|(?![^(]*\))", pattern) for c in columns if re.search(word, c, re.IGNORECASE)
-        )
-        return next(matches, None)
+        return next(iter(self.all_named(pattern, among)), None)
+
+    def all_named(self, pattern: str, among: Sequence[str] | None = None) -> list[str]:
+        """The columns whose names match the earliest alternative that any does."""
+        for word in re.split(r"\|(?![^(]*\))", pattern):
+            columns = self.columns if among is None else among
+            if matches := [column for column in columns if re.search(word, column, re.IGNORECASE)]:
+                return matches
+        return []
 
     def filled(self, column: str) -> pd.Series:
-        return self.text[column][self.text[column] != ""]
+        return self.text[column][~self.text[column].isin(["", "\\N", "NULL"])]
 
     @functools.cached_property
     def flags(self) -> list[str]:
-        pairs = {"0", "1"}, {"true", "false"}, {"yes", "no"}
-        return [column for column in self.columns if set(self.filled(column).str.lower()) in pairs]
+        """The columns of 0 and 1, however those are written."""
+        return [column for column in self.columns if set(self.filled(column).str.lower()) in _FLAGS]
 
     @functools.cached_property
     def times(self) -> list[str]:
         return [column for column in self.columns if self._is_time(column)]
 
     def _is_time(self, column: str) -> bool:
-        numbers = self.filled(column).str.fullmatch(r"[\d.]+").all()
-        if re.search(_ID, column) or (
-            numbers and not self.named("time|date|stamp|^ts$|_ts$|_at$|day|dt$|releas|publi", [column])
-        ):
+        values = self.filled(column)
+        if re.search(_ID, column) or not values.str.match(r".{0,20}\d").mean() >= 0.9:
             return False
-        if self.filled(column).str.match(r".{0,12}\d").mean() < 0.9:
+        if values.str.fullmatch(r"\d+(\.\d+)?").all() and not self.named(_TIME, [column]):
             return False
         try:
-            return bool((times(self.block, column, "UTC")[0] != 0).sum() > 0.9 * len(self.filled(column)) > 0)
+            parsed = [times(block, column, "UTC") for block in self._blocks]
         except InputError:
-            self._unclear.add(column)
+            self.unclear_times.add(column)
             return True
-
-    def notes(self, time: str) -> list[str]:
-        return ['  # time_format: "%d/%m/%Y"  # needed: the dates could be day or month first'] * (
-            time in self._unclear
-        )
+        faulty = sum(fault.rows.sum() for _, fault in parsed)
+        return any(seconds.any() for seconds, _ in parsed) and faulty < 0.1 * len(values)
 
     @functools.cached_property
     def id_columns(self) -> list[str]:
@@ -77,19 +100,33 @@ class Glimpse:
 
     def seconds(self, column: str) -> np.ndarray:
         """A column's times, with 0 where they cannot be read yet."""
-        known = column in self.times and column not in self._unclear
-        return times(self.block, column, "UTC")[0] if known else np.zeros(len(self.text), np.int64)
+        if column not in self.times or column in self.unclear_times:
+            return np.zeros(len(self.text), np.int64)
+        return np.concatenate([times(block, column, "UTC")[0] for block in self._blocks])
 
-    def key_for(self, log: "Glimpse", column: str) -> str | None:
-        """This table's column of distinct ids that stands for the log's column."""
+    def has_versions(self, key: str) -> bool:
+        """Whether there are rows with one id that differ."""
+        return bool(self.text.drop_duplicates()[key].duplicated().any())
+
+    def key_for(self, log: "TableProfile", column: str) -> str | None:
+        """This table's column of ids that stands for the log's column."""
         if column not in log.columns:
             return None
-        distinct = [c for c in self.id_columns if self.text[c].nunique() >= 0.9 * len(self.text)]
-        if same := [c for c in distinct if plain_name(c) == plain_name(column)]:
+        in_log = [] if self.reading.columns else list(map(plain_name, log.columns))
+        distinct = [c for c in self.id_columns if self._is_key([c]) or any(self._is_key([c, t]) for t in self._stamps)]
+        if in_log and (same := [c for c in distinct if plain_name(c) == plain_name(column)]):
             return same[0]
-        unnamed = [c for c in distinct if plain_name(c) == "id" or plain_name(c) not in map(plain_name, log.columns)]
+        unnamed = [c for c in distinct if plain_name(c) == "id" or plain_name(c) not in in_log]
         shared = {c: log.text[column].isin(self.text[c]).mean() for c in unnamed}
         return max((c for c in shared if shared[c] > 0.05), key=shared.__getitem__, default=None)
+
+    @property
+    def _stamps(self) -> list[str]:
+        """The times that could tell versions of a row apart."""
+        return [column for column in self.times if self.named(VERSION_TIME, [column])]
+
+    def _is_key(self, columns: list[str]) -> bool:
+        return len(self.text[columns].drop_duplicates()) >= 0.9 * len(self.text)
 
     def constant_within(self, key: str, column: str) -> bool:
         """Whether the column describes the key: it has one value for each, and keys repeat enough to show that."""
@@ -103,41 +140,63 @@ class Glimpse:
         distinct = values.nunique()
         if column in self.times or self.text[column].nunique() < 2:
             return None
-        if values.str.fullmatch(r"\[?[-+\d.e,;|\s]{9,}\]?").all():
+        if values.str.fullmatch(r"[\[{]?[-+\d.e,;|\s]{9,}[\]}]?").all():
             lengths = values.str.count(r"[\d.e+-]+")
             if lengths.nunique() == 1 and lengths.iloc[0] >= 3 and values.str.contains(".", regex=False).all():
                 return "vectors"
+        if any(is_list(block.column(column).type) for block in self._blocks):
+            return "multi_valued"
         if self._is_numeric(column):
             return "numeric" if distinct > 20 and not re.search(_ID, column) else "categorical"
-        if values.str.count(" ").mean() > 2.5 and distinct > 0.5 * len(values):
+        is_free_text = values.str.count(" ").mean() > 2.5 and distinct > 0.5 * len(values)
+        if is_free_text or values.str.match(r'\[?\{\s*["\'][^"\']*["\']\s*:').any():
             return None
-        if (values.str.contains("[,;|]") & ~values.str.fullmatch(r"[\[(][\w.]+,[\w.]+[\])]")).mean() > 0.03:
+        if (values.str.contains("[,;|]") & ~values.str.fullmatch(r"[\[(][\w.]+, ?[\w.]+[\])]")).mean() > 0.03:
             return "multi_valued"
         return "categorical" if distinct < len(values) or re.search(_ID, column) else None
 
     def _is_numeric(self, column: str) -> bool:
         lists = self.filled(column).str.fullmatch(r"\d+(,\d+)+").mean()
-        if 0 < lists < 0.9 and self.block.file.delimiter != ";":  # Tags such as 12,65 among plain ones.
+        if 0 < lists < 0.9 and self._blocks[0].file.delimiter != ";":  # Tags such as 12,65 among plain ones.
             return False
         try:
-            values, fault = cells.numbers(self.block, column)
+            parsed = [cells.numbers(block, column) for block in self._blocks]
         except InputError:
             return True
-        return not fault.rows.any() and not np.isnan(values).all()
+        return not any(fault.rows.any() for _, fault in parsed) and not all(np.isnan(v).all() for v, _ in parsed)
 
 
-def glimpse_tables(sources: Sequence[str]) -> list[Glimpse]:
-    """The files, grouped by their columns."""
-    everything = Table(sources, Reading(), [], optional=None)
-    groups: dict[frozenset[str], list[str]] = {}
-    for source in everything.sources:
-        groups.setdefault(frozenset(map(plain_name, everything.open(source).columns)), []).append(source)
-    glimpses = []
-    for group in groups.values():
-        block = next(
-            (block for block in Table(group, Reading(), [], optional=None).blocks(small=True) if len(block)), None
-        )
-        if block is None:
-            raise InputError(f"{group[0]} has a header but no rows. Export it again, or leave it out.")
-        glimpses.append(Glimpse(group, block))
-    return glimpses
+def _is_flat(block: Block, column: str) -> bool:
+    if column not in block:
+        return False
+    kind = block.column(column).type
+    return not pa.types.is_nested(kind.value_type if is_list(kind) else kind)
+
+
+def profile_tables(paths: Sequence[str]) -> list[TableProfile]:
+    """The files, grouped by their columns. JSON files may each lack some keys."""
+    groups: list[tuple[list[Source], Reading, dict[str, str]]] = []
+    for source in open_sources(paths):
+        file = Table([source], Reading(), []).open(source)
+        reading = Reading(columns=_numbered_columns(file))
+        names = [*reading.columns, *file.partitions] if reading.columns else [*file.columns, *file.nested]
+        spelling = {plain_name(name): name for name in names}
+        for sources, _, known in groups:
+            overlap = len(known.keys() & spelling.keys()) / len(known | spelling)
+            if overlap == 1 or (isinstance(file, JsonLines) and overlap >= 0.6):
+                sources.append(source)
+                known |= spelling | known
+                break
+        else:
+            groups.append(([source], reading, spelling))
+    return [TableProfile(sources, reading, list(known.values())) for sources, reading, known in groups]
+
+
+def _numbered_columns(file: Format) -> list[str] | None:
+    """Names for the columns of delimited text whose first line is a row: it has numbers or dates in it."""
+    first_line = [cell.strip() for cell in file.columns if cell not in file.partitions]
+    values = [cell for cell in first_line if re.fullmatch(_VALUE, cell)]
+    is_numbered_by_pandas = values == [str(number) for number in range(len(values))] and len(values) > 2
+    if not file.delimiter or not values or is_numbered_by_pandas:
+        return None
+    return [f"column_{number}" for number in range(1, len(first_line) + 1)]

@@ -50,7 +50,8 @@ class Splitter:
     def wanted(self) -> list[str]:
         """The splits that must not be empty."""
         end = 1 << 32 if self.random else _NEVER
-        return ["train"] + ["validation"] * (self.validation_from < self.test_from) + ["test"] * (self.test_from < end)
+        has_room = True, self.validation_from < self.test_from, self.test_from < end
+        return [split for split, room in zip(SPLITS, has_room, strict=True) if room]
 
 
 def plan_split(split: Split, local_hours: Iterable[int], timezone: str) -> Splitter:
@@ -80,8 +81,10 @@ def plan_split(split: Split, local_hours: Iterable[int], timezone: str) -> Split
 
     if split.test_from:
         test = seconds(split.test_from)
+    elif split.validation_from and split.test_days is None:
+        test = _NEVER
     else:
-        test = cut(_NEVER, split.test_days or 0 if split.validation_from else split.test_days, 0.2)
+        test = cut(_NEVER, split.test_days, 0.2)
     validation = seconds(split.validation_from) if split.validation_from else cut(test, split.validation_days, 0.1)
     if validation > test:
         raise InputError("`split.validation_from` is after the start of the test days. Make it earlier.")

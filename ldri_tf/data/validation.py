@@ -2,26 +2,27 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ldri_tf.config import Config
-from ldri_tf.data.splits import Splitter
+from ldri_tf.data.rejects import Reject
+from ldri_tf.data.splits import SplitFiles, Splitter
 from ldri_tf.errors import InputError, examples, quote
 
 
-def check_rejects(config: Config, log: str, counts: Counter[str], sample: list[dict[str, Any]]) -> None:
+def check_rejects(config: Config, log: str, counts: Counter[str], sample: list[Reject]) -> None:
     """`sample` has some of the rejected rows."""
     if not counts["read"]:
         raise InputError(f"{log} has a header but no rows. Export it again, or change `interactions.path`.")
     if counts["rejected"] > config.interactions.max_rejected * counts["read"] or not counts["kept"]:
-        commonest = Counter((row["column"], row["reason"]) for row in sample).most_common(1)[0][0]
-        row = next(row for row in sample if (row["column"], row["reason"]) == commonest)
-        column = f", column {quote(row['column'])}" if row["column"] else ""
+        commonest = Counter((row.column, row.reason) for row in sample).most_common(1)[0][0]
+        row = next(row for row in sample if (row.column, row.reason) == commonest)
+        column = f", column {quote(row.column)}" if row.column else ""
         raise InputError(
-            f"{counts['rejected']:,} of {counts['read']:,} rows were rejected. For example {row['file']}, "
-            f"row {row['row']}{column}: {quote(row['value'])} {row['reason']}. {row['remedy']}. "
+            f"{counts['rejected']:,} of {counts['read']:,} rows were rejected. For example {row.file}, "
+            f"row {row.row}{column}: {quote(row.value)} {row.reason}. {row.remedy}. "
             "To go on without such rows, raise `interactions.max_rejected`."
         )
 
@@ -36,6 +37,13 @@ def check_join(config: Config, side: str, counts: Counter[str], table: str, lost
             f"{quote(config.id_column(side))} has {examples(ids)}. Write the ids the same way in both, "
             f"or lower `{side}s.min_joined` if the table really covers so few."
         )
+    with_features = share - counts[f"before_first_{side}_version"] / counts["kept"]
+    if with_features < config.side(side).min_joined:
+        raise InputError(
+            f"Only {with_features:.0%} of the log's rows find a version of their {side} in {table}: the others are "
+            f"earlier than its first {quote(config.side(side).as_of)}. Check that `{side}s.as_of` says from when a "
+            f"row holds, add older versions, or lower `{side}s.min_joined`."
+        )
 
 
 def check_release_times(config: Config, counts: Counter[str]) -> None:
@@ -49,7 +57,7 @@ def check_release_times(config: Config, counts: Counter[str]) -> None:
         )
 
 
-def check_splits(config: Config, splitter: Splitter, splits: Mapping[str, Any], first: int, last: int) -> None:
+def check_splits(config: Config, splitter: Splitter, splits: Mapping[str, SplitFiles], first: int, last: int) -> None:
     """`splits` has the rows and positives of each; `first` and `last` are the log's extreme times."""
     span = " to ".join(f"{pd.Timestamp(t, unit='s', tz=config.timezone):%Y-%m-%d %H:%M}" for t in (first, last))
     for name in splitter.wanted:
@@ -65,7 +73,7 @@ def check_splits(config: Config, splitter: Splitter, splits: Mapping[str, Any], 
             )
 
 
-def check_training_intervals(config: Config, interval_rows: Any) -> None:
+def check_training_intervals(config: Config, interval_rows: np.ndarray) -> None:
     if not interval_rows.sum():
         raise InputError(
             f"No training row has a release time. Fill in `items.released` ({quote(config.items.released)}) "

@@ -1,49 +1,70 @@
-"""The second pass: tally the training rows, to which vocabularies, bins and P(A) are fitted."""
+"""The second pass: statistics of the training rows, to which vocabularies, bins and P(A) are fitted."""
 
-from collections.abc import Iterator
-from typing import Any
+import uuid
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
+from apache_beam.transforms.window import GlobalWindows
 
+from ldri_tf.data.rejects import FILE, ROW
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
-from ldri_tf.features import vocabulary
 from ldri_tf.features.schema import HASH, LABEL, TIME
 from ldri_tf.io import stored
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.fit import fit_features
-from ldri_tf.preprocess.job import Job, Part, Survey
-from ldri_tf.preprocess.statistics import Tally
+from ldri_tf.preprocess.job import Job, LogSummary, Part
+from ldri_tf.preprocess.statistics import MergeableStats, RunningMerge
 from ldri_tf.preprocess.threads import ThreadedDoFn
+
+_MERGERS = 32
+"""The workers that share the first merge of one statistic."""
+
+
+class _StatsFile(NamedTuple):
+    """Stored `MergeableStats`. They grow with a vocabulary, and a Beam element may not pass 2 GB."""
+
+    uri: str
+    reduce: Callable[[pa.Table], pa.Table]
 
 
 class Analyze(beam.PTransform):
-    """From `Part`s to a stored `FeatureStore`. The one output element describes each split."""
+    """From `Part`s to a stored `FeatureStore`. The one output element is its folder."""
 
-    def __init__(self, job: Job, survey: Any) -> None:
+    def __init__(self, job: Job, summary: Any) -> None:
         super().__init__()
-        self.job, self.survey = job, beam.pvalue.AsSingleton(survey)
+        self.job, self.summary = job, beam.pvalue.AsSingleton(summary)
 
     def expand(self, parts: Any) -> Any:
+        job = self.job
         return (
             parts
-            | "Tally" >> beam.ParDo(_Tally(self.job), self.survey)
-            | "Merge" >> beam.CombinePerKey(_MergeTallies())
-            | "Store" >> beam.Map(_store_tally, self.job)
+            | "SpreadParts" >> beam.Reshuffle()
+            | "Count" >> beam.ParDo(_Count(job), self.summary)
+            | "Scatter" >> beam.MapTuple(lambda key, file: ((key, zlib.crc32(file.uri.encode()) % _MERGERS), file))
+            | "GroupSome" >> beam.GroupByKey()
+            | "MergeSome" >> beam.MapTuple(lambda key, group: (key[0], _merge(group, job)))
+            | "GroupAll" >> beam.GroupByKey()
+            | "MergeAll" >> beam.MapTuple(lambda key, group: (key, _merge(group, job).uri))
             | "Collect" >> beam.combiners.ToDict()
-            | "Fit" >> beam.Map(fit_features, self.job, self.survey)
+            | "Fit" >> beam.Map(fit_features, job, self.summary)
         )
 
 
-def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.Table]]:
+def split_rows(part: Part, job: Job, summary: LogSummary) -> Iterator[tuple[str, pa.Table]]:
     """A part's rows by split, for the splits that it has."""
-    rows = stored.unstash(job.part_uri(part, "arrow"))
+    rows = stored.read_ipc(job.part_uri(part, "arrow")).drop_columns([FILE, ROW])
+    if not (in_range := summary.days[part.log].holds(rows[TIME].to_numpy())).all():
+        rows = rows.filter(in_range)
     time = rows[TIME].to_numpy()
     if part.log == RANDOM_EXPOSURE:
-        masks = {RANDOM_EXPOSURE: survey.splitter.after_training(time)}
+        masks = {RANDOM_EXPOSURE: summary.splitter.after_training(time)}
     else:
-        assigned = survey.splitter.assign(time, rows[HASH].to_numpy())
+        assigned = summary.splitter.assign(time, rows[HASH].to_numpy())
         masks = {split: assigned == n for n, split in enumerate(SPLITS)}
         if job.result.learned_until is not None:
             masks[NEW] = masks["train"] & (time > job.result.learned_until)
@@ -51,57 +72,56 @@ def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.T
     return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
 
 
-def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
-    for split, rows in split_rows(part, job, survey):
+def _statistics(part: Part, job: Job, summary: LogSummary) -> Iterator[tuple[str, MergeableStats]]:
+    for split, rows in split_rows(part, job, summary):
         time = rows[TIME].to_numpy()
         shard: dict[str, Any] = {"split": split, "shard": f"{split}-{part.name}"}
         shard |= {"rows": len(rows), "positives": pc.sum(rows[LABEL]).as_py(), "first": time.min(), "last": time.max()}
-        yield statistics.SHARDS, Tally(pa.Table.from_pylist([shard]), _by_shard)
-        yield from statistics.tally_latest(rows, job.fields)
+        yield statistics.SHARDS, MergeableStats(pa.Table.from_pylist([shard]), _by_shard)
+        yield from statistics.latest_values(rows, job.fields)
         if split in TRAINING:
-            yield from statistics.tally_training(rows, job.fields)
-
-
-class _Tally(ThreadedDoFn):
-    def compute(self, part: Part, survey: Survey) -> list[tuple[str, Tally]]:
-        return list(_tally(part, self.job, survey))
+            yield from statistics.training_stats(rows, job.fields)
 
 
 def _by_shard(table: pa.Table) -> pa.Table:
     return table.sort_by("shard")
 
 
-class _MergeTallies(beam.CombineFn):
-    """Merges when the waiting rows outnumber the merged ones, so memory follows the result's size."""
+class _Count(ThreadedDoFn):
+    """Gives one file for each statistic of a whole bundle."""
 
-    def create_accumulator(self) -> list[Tally]:
-        return []
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._merges: dict[str, RunningMerge] = defaultdict(RunningMerge)
 
-    def add_input(self, waiting: list[Tally], tally: Tally) -> list[Tally]:
-        waiting.append(tally)
-        crowded = len(waiting) > 256 or sum(len(t.table) for t in waiting) > 3 * len(waiting[0].table) + 2_000_000
-        return self.compact(waiting) if crowded else waiting
+    def compute(self, part: Part, summary: LogSummary) -> list[tuple[str, MergeableStats]]:
+        return list(_statistics(part, self.job, summary))
 
-    def merge_accumulators(self, accumulators: Any) -> list[Tally]:
-        merged: list[Tally] = []
-        for waiting in accumulators:
-            for tally in waiting:
-                merged = self.add_input(merged, tally)
-        return merged
+    def emit(self, computed: list[tuple[str, MergeableStats]]) -> Iterable[Any]:
+        for key, stats in computed:
+            self._merges[key].add(stats)
+        return ()
 
-    def compact(self, waiting: list[Tally]) -> list[Tally]:
-        return [statistics.merge(waiting)] if waiting else []
-
-    def extract_output(self, waiting: list[Tally]) -> pa.Table:
-        return statistics.merge(waiting).table
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from super().finish_bundle()
+        while self._merges:
+            key, merge = self._merges.popitem()
+            yield GlobalWindows.windowed_value((key, _store(merge, self.job)))
 
 
-def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
-    key, table = tally
-    uri = (
-        job.result.features.popularity_uri
-        if key == statistics.POPULARITY
-        else job.work_uri(f"{key.encode().hex()}.tally")
-    )
-    stored.save(uri, vocabulary.most_frequent_first(table) if key == statistics.POPULARITY else table)
-    return key, uri
+def _store(merge: RunningMerge, job: Job) -> _StatsFile:
+    """Under a new name, so that a step that a runner repeats overwrites nothing."""
+    table, reduce = merge.result()
+    uri = job.work_uri(f"{uuid.uuid4().hex}.stats")
+    stored.write_ipc(uri, table)
+    return _StatsFile(uri, reduce)
+
+
+def _merge(group: Iterable[_StatsFile], job: Job) -> _StatsFile:
+    first, *others = group
+    if not others:
+        return first
+    merge = RunningMerge()
+    for uri, reduce in first, *others:
+        merge.add(MergeableStats(stored.read_ipc(uri), reduce))
+    return _store(merge, job)

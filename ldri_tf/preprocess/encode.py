@@ -7,14 +7,15 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.data.catalogue import Catalogue
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.splits import TRAINING
 from ldri_tf.features import records
 from ldri_tf.features.encoding import Encoded
-from ldri_tf.features.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, TIME
+from ldri_tf.features.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, RELEASED, TIME
 from ldri_tf.io import stored
 from ldri_tf.preprocess.analyze import split_rows
-from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.preprocess.job import Job, LogSummary, Part
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
 Shard = tuple[str, list[bytes], pa.Table | None]
@@ -28,26 +29,40 @@ class WriteRecords(beam.PTransform):
     bundle them, and the same seed would then no longer give the same model.
     """
 
-    def __init__(self, job: Job, survey: Any, fitted: Any) -> None:
+    def __init__(self, job: Job, summary: Any, fitted: Any) -> None:
         super().__init__()
         self.job = job
-        self.side_inputs = beam.pvalue.AsSingleton(survey), beam.pvalue.AsSingleton(fitted)
+        self.side_inputs = beam.pvalue.AsSingleton(summary), beam.pvalue.AsSingleton(fitted)
 
     def expand(self, parts: Any) -> Any:
-        return parts | "Encode" >> beam.ParDo(_WriteShards(self.job), *self.side_inputs)
+        return (
+            parts
+            | "SpreadParts" >> beam.Reshuffle()
+            | "Encode" >> beam.ParDo(_WriteShards(self.job), *self.side_inputs)
+        )
 
 
 class _Encoder:
     def __init__(self, job: Job) -> None:
         self.store = job.result.features
         self.tables = {side: stored.load(job.table_uri(side, "encoded")).combine_chunks() for side in job.tables}
+        versioned = [side for side in job.tables if job.config.side(side).as_of]
+        self.versions = {side: Catalogue(stored.load(job.table_uri(side))) for side in versioned}
+
+    def held_out(self, rows: pa.Table) -> pa.Table:
+        """Raw rows. They carry the values of a table with versions, because its catalogue has only the latest."""
+        for side, catalogue in self.versions.items():
+            for name in catalogue.names:
+                if name != RELEASED:
+                    rows = rows.append_column(name, catalogue.values(name, rows[table_row(side)]))
+        return rows.drop_columns([HASH, *map(table_row, self.tables)])
 
     def __call__(self, rows: pa.Table) -> Encoded:
         schema = self.store.schema
         columns = self.store.encode(rows, [field for field in schema.fields if not field.joined])
         for side, table in self.tables.items():
             if table.num_columns:
-                joined = table.take(rows[table_row(side)].to_numpy() % len(table))
+                joined = table.take(rows[table_row(side)])
                 columns |= {name: stored.whole(joined[name]) for name in joined.column_names}
         day = schema.intervals.day(rows[TIME].to_numpy())
         extras = {LABEL: rows[LABEL].to_numpy(), INTERVAL: rows[INTERVAL].to_numpy(), DAY_NUMBER: day}
@@ -57,13 +72,13 @@ class _Encoder:
 class _WriteShards(ThreadedDoFn):
     encoder: _Encoder | None = None
 
-    def compute(self, part: Part, survey: Survey) -> list[Shard]:
+    def compute(self, part: Part, summary: LogSummary) -> list[Shard]:
         self.encoder = self.encoder or self.shared.acquire(lambda: _Encoder(self.job))
         shards = []
-        for split, rows in split_rows(part, self.job, survey):
+        for split, rows in split_rows(part, self.job, summary):
             if split in TRAINING:  # Logs come sorted by user or time; a record must be a mix.
                 rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
-            raw = None if split in TRAINING else rows.drop_columns([HASH, *map(table_row, self.job.tables)])
+            raw = None if split in TRAINING else self.encoder.held_out(rows)
             shards.append((f"{split}-{part.name}", list(records.examples(self.encoder(rows))), raw))
         return shards
 

@@ -1,4 +1,4 @@
-"""From the merged tallies to the schema, the vocabularies and the catalogues."""
+"""From the merged statistics to the schema, the vocabularies and the catalogues."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.data import validation
-from ldri_tf.data.catalogue import blank_rows, joined_values
+from ldri_tf.data.catalogue import blank_rows, joined_values, latest_versions, versions_uri
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
 from ldri_tf.features import vocabulary
@@ -19,18 +19,18 @@ from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup
 from ldri_tf.io.tokens import split_values
 from ldri_tf.preprocess import statistics
-from ldri_tf.preprocess.job import Job, Survey
+from ldri_tf.preprocess.job import Job, JobResult, LogSummary
 from ldri_tf.preprocess.threads import THREADS
 
 
-def fit_features(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, SplitFiles]:
-    """Store the features, given the file of each tally. Returns what each split holds."""
-    splits = _describe_splits(stored.load(uris[statistics.SHARDS]), job, survey)
+def fit_features(uris: dict[str, str], job: Job, summary: LogSummary) -> str:
+    """Store the features and the `JobResult`, given the file of each statistic. Returns the features' folder."""
+    splits = _describe_splits(stored.read_ipc(uris[statistics.SHARDS]), job, summary)
     train = splits["train"]
     with ThreadPoolExecutor(THREADS) as pool:
         fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
     intervals = Intervals.create(job.config.interval, job.config.timezone)
-    seen = stored.load(uris[INTERVAL])
+    seen = stored.read_ipc(uris[INTERVAL])
     interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
     validation.check_training_intervals(job.config, interval_rows)
     schema = Schema(
@@ -46,11 +46,13 @@ def fit_features(uris: dict[str, str], job: Job, survey: Survey) -> dict[str, Sp
     store.save(schema, {field.name: tokens for field, tokens in fitted if tokens is not None})
     for side in ENTITIES:
         if side in job.tables:
-            _store_catalogue(side, store, job, lacks_ids=survey.counts[f"{side}_not_in_table"] > 0)
+            _store_catalogue(side, store, job, lacks_ids=summary.counts[f"{side}_not_in_table"] > 0)
         else:
-            latest = stored.load(uris[statistics.latest_key(side)])
+            latest = stored.read_ipc(uris[statistics.latest_key(side)])
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
-    return splits
+    stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
+    files.write_json(job.result_uri, JobResult(counts=summary.counts, splits=splits).model_dump())
+    return store.folder
 
 
 def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
@@ -59,12 +61,18 @@ def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) 
     with ThreadPoolExecutor(THREADS) as pool:
         encoded = pool.map(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
         stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
-    if lacks_ids:  # The model knows some of them, so `rank` must too.
-        catalogue, known = stored.load(job.table_uri(side)), store.tokens(id_field)
-        lost = known.filter(Lookup(catalogue[id_field.name]).find(known) < 0)
-        stored.save(store.catalogue_uri(side), pa.concat_tables([catalogue, blank_rows(catalogue.schema, lost)]))
-    else:
+    has_versions = job.config.side(side).as_of is not None
+    if not (lacks_ids or has_versions):
         files.copy(job.table_uri(side), store.catalogue_uri(side))
+        return
+    catalogue = stored.load(job.table_uri(side))
+    if has_versions:
+        files.copy(job.table_uri(side), versions_uri(store, side))
+        catalogue = latest_versions(catalogue)
+    # The model knows some ids that the table lacks, so `rank` must too.
+    known = store.tokens(id_field)
+    unlisted = known.filter(Lookup(catalogue[id_field.name]).find(known) < 0)
+    stored.save(store.catalogue_uri(side), pa.concat_tables([catalogue, blank_rows(catalogue.schema, unlisted)]))
 
 
 def _column(field: Field, job: Job) -> pa.Array:
@@ -72,20 +80,20 @@ def _column(field: Field, job: Job) -> pa.Array:
     return joined_values(stored.load(job.table_uri(field.side), [field.name]), field.name)
 
 
-def _describe_splits(shards: pa.Table, job: Job, survey: Survey) -> dict[str, SplitFiles]:
+def _describe_splits(shards: pa.Table, job: Job, summary: LogSummary) -> dict[str, SplitFiles]:
     frame = shards.to_pandas()
     frame = pd.concat([frame, frame[frame["split"] == NEW].assign(split="train")])
     splits = dict.fromkeys(SPLITS, SplitFiles())
-    for split, own in frame.groupby("split"):
+    for split, group in frame.groupby("split"):
         splits[split] = SplitFiles(
-            rows=own["rows"].sum(),
-            positives=own["positives"].sum(),
-            first_time=own["first"].min(),
-            last_time=own["last"].max(),
-            shards=sorted(own["shard"]),
+            rows=group["rows"].sum(),
+            positives=group["positives"].sum(),
+            first_time=group["first"].min(),
+            last_time=group["last"].max(),
+            shards=sorted(group["shard"]),
         )
     logged = frame[frame["split"] != RANDOM_EXPOSURE]
-    validation.check_splits(job.config, survey.splitter, splits, logged["first"].min(), logged["last"].max())
+    validation.check_splits(job.config, summary.splitter, splits, logged["first"].min(), logged["last"].max())
     return {name: split for name, split in splits.items() if split.rows}
 
 
@@ -93,14 +101,14 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
     """The field with its learned settings, and its vocabulary if it has one."""
     column = _column(field, job) if field.joined else None
 
-    def values(tallied: pa.ChunkedArray) -> pa.Array:
-        return stored.whole(tallied) if column is None else column.take(tallied.to_numpy() % len(column))
+    def values(counted: pa.ChunkedArray) -> pa.Array:
+        return stored.whole(counted) if column is None else column.take(stored.whole(counted))
 
     settings = job.config.vocabulary
     sample = (
         None
         if field.kind == "categorical"
-        else values(stored.load(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])
+        else values(stored.read_ipc(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])
     )
     if field.kind == "vectors":
         return field if field.size else vocabulary.fit_vector(field, sample), None
@@ -110,7 +118,7 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.
         field = field if field.size else vocabulary.fit_bins(field, numbers, settings.numeric_bins)
         shares = np.bincount(vocabulary.bin_codes(field, numbers), minlength=field.size) / len(numbers)
         return field.model_copy(update={"shares": shares.tolist()}), None
-    totals = stored.load(uris[table_row(field.side) if field.joined else field.name])
+    totals = stored.read_ipc(uris[table_row(field.side) if field.joined else field.name])
     counted = vocabulary.count_tokens(field, values(totals["token"]), totals["count"].to_numpy())
     tokens = vocabulary.fit_vocabulary(counted, settings)
     update = {"size": len(tokens)}

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
+
+from pydantic import BaseModel
 
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
-from ldri_tf.data.splits import Splitter
+from ldri_tf.data.rejects import DayRange
+from ldri_tf.data.splits import SplitFiles, Splitter
 from ldri_tf.features.schema import Field
 from ldri_tf.io.tables import Table
 
@@ -25,6 +28,10 @@ class Job:
         """A file that only this pipeline run needs."""
         return f"{self.result.folder}/temp/{name}"
 
+    @property
+    def result_uri(self) -> str:
+        return self.work_uri("result.json")
+
     def table_uri(self, side: str, state: str = "raw") -> str:
         return self.work_uri(f"{side}s-{state}.parquet")
 
@@ -32,23 +39,24 @@ class Job:
         return self.work_uri(f"{part.log}-{part.name}.{suffix}")
 
 
-@dataclass
-class Part:
+class Part(NamedTuple):
     """One cleaned block, stored for the later passes so that no runner has to hold it."""
 
     log: str
     name: str
-    counts: Counter[str]
-    local_hours: list[int]
-    rejects: list[dict[str, Any]]
-    """The first few."""
-    lost_ids: dict[str, list[str]]
-    """By side, a few ids that its table lacks."""
 
 
-@dataclass
-class Survey:
+class LogSummary(NamedTuple):
     """What is known once the whole log has been cleaned."""
 
     splitter: Splitter
+    days: dict[str, DayRange]
+    """By log. A part's rows outside its days are rejected."""
     counts: Counter[str]
+
+
+class JobResult(BaseModel):
+    """What the pipeline tells its launcher."""
+
+    counts: dict[str, int]
+    splits: dict[str, SplitFiles]

@@ -3,22 +3,19 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-
-import pyarrow as pa
+from typing import NamedTuple
 
 from ldri_tf import progress
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
-from ldri_tf.config.reading import is_frame
-from ldri_tf.data.catalogue import open_table
+from ldri_tf.data.entity_tables import open_table
 from ldri_tf.data.interactions import open_log
 from ldri_tf.data.splits import RANDOM_EXPOSURE
 from ldri_tf.errors import InputError
 from ldri_tf.features.schema import ENTITIES, Field
 from ldri_tf.io import files, stored
-from ldri_tf.io.formats import Span
-from ldri_tf.io.tables import Piece, Table
+from ldri_tf.io.sources import Source
+from ldri_tf.io.tables import Table
 from ldri_tf.io.text_blocks import BLOCK_BYTES
 from ldri_tf.preprocess.job import Job
 
@@ -55,46 +52,28 @@ def launch(config: Config, fields: list[Field], inputs: Inputs, result: Prepared
     from ldri_tf.preprocess.pipeline import run_pipeline
 
     job = Job(Config.model_validate(config.settings()), fields, result, inputs.logs, inputs.tables)
-    spilled = _spill_frames(inputs.every_table, job)
-    try:
-        with _watching(job):
-            run_pipeline(job, beam_flags)
-    except InputError as error:
-        message = str(error)
-        for uri in spilled:
-            message = message.replace(uri, "the DataFrame")
-        raise InputError(message) from None
+    _spill_to_files(inputs.every_table, job)
+    with _watching(job):
+        run_pipeline(job, beam_flags)
 
 
-def _frame_cells(table: Table, frame: Any) -> pa.Table:
-    blocks = [block.cells for block in table.read(Piece(table.open(frame), Span()))]
-    if not blocks:
-        raise InputError("A DataFrame in the config has no rows.")
-    try:
-        return pa.concat_tables(blocks, promote_options="permissive")
-    except pa.ArrowException:  # A column of objects is numbers in one block and text in another.
-        mixed = {f.name for block in blocks for f in block.schema if f.type != blocks[0].schema.field(f.name).type}
-        schema = pa.schema([f.with_type(pa.string()) if f.name in mixed else f for f in blocks[0].schema])
-        return pa.concat_tables(block.cast(schema) for block in blocks)
-
-
-def _spill_frames(tables: list[Table], job: Job) -> list[str]:
-    """Replace DataFrames by files, which workers can read. Returns those files."""
-    spilled: list[str] = []
-    for table in tables:
-        for n, source in enumerate(table.sources):
-            if is_frame(source):
-                spilled.append(job.work_uri(f"DataFrame-{len(spilled)}.parquet"))
-                stored.save(spilled[-1], _frame_cells(table, source))
-                table.sources[n] = spilled[-1]
-    return spilled
+def _spill_to_files(tables: list[Table], job: Job) -> None:
+    """Replace the sources that are in memory by files, which workers can read. Messages keep their names."""
+    for table_number, table in enumerate(tables):
+        for number, source in enumerate(table.sources):
+            if not source.uri:
+                if not (blocks := [block.cells for block in table.blocks(sources=[source])]):
+                    raise InputError("A DataFrame in the config has no rows, or is a stream that was already read.")
+                uri = job.work_uri(f"DataFrame-{table_number}-{number}.parquet")
+                stored.save_parts(uri, blocks)
+                table.sources[number] = Source(source.name, uri, files.size(uri))
 
 
 @contextmanager
 def _watching(job: Job) -> Iterator[None]:
     """A progress bar for any runner, from the files that its workers have written."""
     sources = [source for log in job.logs.values() for source in log.sources]
-    blocks = sum(map(files.size, sources)) // BLOCK_BYTES + 1
+    blocks = sum(source.size for source in sources) // BLOCK_BYTES + 1
     finished = threading.Event()
     with progress.bar("prepare", 2 * blocks) as advance:
 

@@ -17,16 +17,30 @@ POPULARITY, SHARDS = "@popularity", "@shards"
 _SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
 
 
-class Tally(NamedTuple):
+class MergeableStats(NamedTuple):
     """A table, and the function that reduces several such tables, concatenated, to one."""
 
     table: pa.Table
     reduce: Callable[[pa.Table], pa.Table]
 
 
-def merge(tallies: list[Tally]) -> Tally:
-    reduce = tallies[0].reduce
-    return tallies[0] if len(tallies) == 1 else Tally(reduce(pa.concat_tables(t.table for t in tallies)), reduce)
+class RunningMerge:
+    """Merges when the waiting rows outnumber the merged ones, so memory follows the result's size."""
+
+    def __init__(self) -> None:
+        self._waiting: list[MergeableStats] = []
+
+    def add(self, stats: MergeableStats) -> None:
+        self._waiting.append(stats)
+        sizes = [len(waiting.table) for waiting in self._waiting]
+        if len(sizes) > 256 or sum(sizes) > 3 * sizes[0] + 2_000_000:
+            self._waiting = [self.result()]
+
+    def result(self) -> MergeableStats:
+        first, *others = self._waiting
+        if not others:
+            return first
+        return first._replace(table=first.reduce(pa.concat_tables(stats.table for stats in self._waiting)))
 
 
 def sample_key(field: Field) -> str:
@@ -37,29 +51,31 @@ def latest_key(side: str) -> str:
     return f"@latest/{side}"
 
 
-def tally_training(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+def training_stats(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, MergeableStats]]:
     """What the schema and vocabularies are fitted to. A joined field is counted by its table's rows."""
     sources = {field.name: table_row(field.side) if field.joined else field.name for field in fields}
     counted = [sources[field.name] for field in fields if field.kind in ("categorical", "multi_valued")]
     for column in dict.fromkeys([*counted, INTERVAL]):
-        yield column, Tally(total_by(rows[column]), _add_counts)
-    yield POPULARITY, Tally(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
+        yield column, MergeableStats(total_by(rows[column]), _add_counts)
+    yield POPULARITY, MergeableStats(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
     for field in fields:
         if field.kind in _SAMPLE_ROWS:
             reduce = functools.partial(_lowest_hashes, _SAMPLE_ROWS[field.kind])
             yield (
                 sample_key(field),
-                Tally(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
+                MergeableStats(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
             )
 
 
-def tally_latest(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+def latest_values(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, MergeableStats]]:
     """For a side without a table, each id's latest values in the log."""
     for side in ENTITIES:
-        names = [field.name for field in fields if field.side == side] + [RELEASED] * (side == "item")
+        names = [field.name for field in fields if field.side == side]
+        if side == "item":
+            names.append(RELEASED)
         if table_row(side) not in rows.column_names:
             table = rows.select([*names, TIME, HASH]).set_column(0, IDS[side], rows[IDS[side]].cast(pa.string()))
-            yield latest_key(side), Tally(_latest(table), _latest)
+            yield latest_key(side), MergeableStats(_latest(table), _latest)
 
 
 def _add_counts(table: pa.Table) -> pa.Table:

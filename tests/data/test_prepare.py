@@ -55,7 +55,7 @@ def test_every_row_is_kept_or_rejected_and_each_rule_is_counted(news, tmp_path):
     log.loc[3, "reader"], log.loc[4, "story"], log.loc[5, "position"] = "stranger", "lost", np.nan
     log.loc[6, "story"] = items.loc[items["Published At"].idxmax(), "story"]
     news["interactions"]["path"] = pd.concat([log, log[10:12]])
-    news["items"]["path"] = pd.concat([items[:1].assign(desk="old"), items])
+    news["items"]["path"] = pd.concat([items[:1], items])
     prepared = prepare(saved(news, tmp_path), tmp_path / "run")
     assert prepared.counts == {
         "read": len(log) + 2,
@@ -72,7 +72,7 @@ def test_every_row_is_kept_or_rejected_and_each_rule_is_counted(news, tmp_path):
     rejects = pd.read_csv(prepared.rejects_uri)
     assert rejects[["row", "column"]].values.tolist() == [[2, "seen"], [3, "clicked"], [4, "reader"]]
     assert rejects["value"][0] == "'=soon()"
-    assert "old" not in stored.load(prepared.features.catalogue_uri("item"))["desk"].to_pylist()
+    assert stored.load(prepared.features.catalogue_uri("item"))["item_id"].to_pylist() == [*items["story"]]
 
 
 def test_odd_categories_survive_the_vocabulary(news, tmp_path):

@@ -94,7 +94,7 @@ def test_pieces_never_cut_a_quoted_cell(tmp_path_factory, titles, size):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_blocks, "BLOCK_BYTES", size)
         table = Table([str(path)], Reading(), ["id", "title"])
-        blocks = [block for piece in table.pieces(str(path)) for block in table.read(piece)]
+        blocks = [block for piece in table.pieces(table.sources[0]) for block in table.read(piece)]
     assert [title for block in blocks for title in block.text("title").to_pylist()] == titles
     assert np.concatenate([block.numbers for block in blocks]).tolist() == list(range(2, len(titles) + 2))
 
