@@ -15,7 +15,7 @@ from ldri_tf.data import validation
 from ldri_tf.data.catalogue import Catalogue
 from ldri_tf.data.entity_tables import open_table, read_catalogue
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
-from ldri_tf.data.rejects import FILE, ROW, count_days, day_range, first_rejects, reject_strays
+from ldri_tf.data.rejects import FILE, ROW, count_hours, day_range, first_rejects, reject_strays
 from ldri_tf.data.splits import SPLITS, SplitFiles, plan_split
 from ldri_tf.features import vocabulary
 from ldri_tf.features.intervals import HOUR, Intervals
@@ -101,7 +101,7 @@ def read_sample(config: Config) -> Sample:
     known = [share for share in shares if share is not None]
     share = sum(known) / len(log.sources) if len(known) == len(shares) else None
 
-    days = day_range(config, count_days(rows[TIME].to_numpy()))
+    days = day_range(config, count_hours(cleaner.intervals.local(rows[TIME].to_numpy())))
     if not (in_range := days.holds(rows[TIME].to_numpy())).all():
         strays, rows = rows.filter(~in_range), rows.filter(in_range)
         counts = counts + Counter(rejected=len(strays)) - cleaner.count(strays)

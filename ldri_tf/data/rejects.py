@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.config import Config
-from ldri_tf.features.intervals import DAY
+from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.features.schema import TIME
 from ldri_tf.io.tables import Block, Fault
 
@@ -56,28 +56,30 @@ def reject_faulty(block: Block, faults: list[Fault]) -> tuple[pa.Table, np.ndarr
 
 
 class DayRange(NamedTuple):
-    """The first and last day of a log, counted from 1970 in UTC. Rows outside it are strays."""
+    """The first and last day of a log, counted from 1970. Rows outside it are strays."""
 
     first: int = -(2**40)
     last: int = 2**40
 
     def holds(self, time: np.ndarray) -> np.ndarray:
-        return (time >= self.first * DAY) & (time < (self.last + 1) * DAY)
+        """With a day to spare for any time zone: the strays are at least a week away."""
+        return (time >= (self.first - 1) * DAY) & (time < (self.last + 2) * DAY)
 
 
-def count_days(time: np.ndarray) -> Counter[int]:
-    return Counter(pd.Series(time // DAY).value_counts(sort=False).to_dict())
+def count_hours(local_time: np.ndarray) -> Counter[int]:
+    return Counter(pd.Series(local_time // HOUR).value_counts(sort=False).to_dict())
 
 
-def day_range(config: Config, rows_by_day: Counter[int]) -> DayRange:
+def day_range(config: Config, rows_by_hour: Counter[int]) -> DayRange:
     """The log's days, without a few rows that lie beyond a long gap. Those would otherwise be its test days.
 
     The gap is longer than the middle 90% of the log. It is also over a year or, after the log, over a week
     if the days beyond it have far fewer rows than usual.
     """
-    if config.interactions.keep_stray_times or not rows_by_day:
+    if config.interactions.keep_stray_times or not rows_by_hour:
         return DayRange()
-    days, rows = np.array(sorted(rows_by_day.items())).T
+    by_day = pd.Series(rows_by_hour).groupby(lambda hour: hour * HOUR // DAY).sum()
+    days, rows = by_day.index.to_numpy(), by_day.to_numpy()
     shares = np.cumsum(rows) / rows.sum()
     start, end = np.searchsorted(shares, _STRAY_SHARE, "right"), np.searchsorted(shares, 1 - _STRAY_SHARE)
     gap_after, span = np.diff(days), days[end] - days[start]

@@ -1,4 +1,4 @@
-"""One JSON object a line. Arrow parses a block whose values keep to one type; any other is read line by line."""
+"""One JSON object a line. DuckDB picks the wanted keys out of a block; a block that it cannot read goes line by line."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -12,15 +12,23 @@ import pydantic_core
 
 from ldri_tf.errors import InputError
 from ldri_tf.io import text_blocks
-from ldri_tf.io.formats import Malformed, Rows, as_array, select
-from ldri_tf.io.text_blocks import TextFile, joined
+from ldri_tf.io.formats import Malformed, Rows, as_array
+from ldri_tf.io.stored import whole
+from ldri_tf.io.text_blocks import TextFile
 
-_SAMPLE_LINES = 500
+_MANY_LINES = 1_000
+_DUCKDB_SETTINGS: dict[str, Any] = {"threads": 1, "enable_external_access": False}
 _REMEDY = "Write one object a line (JSON Lines)"
 
 
 class JsonLines(TextFile):
-    """The columns are the keys of the first lines, until `add_keys` adds to them."""
+    """The columns are the keys of the first lines, until `add_keys` adds to them.
+
+    Attributes:
+        keeps_types: Whether numbers must stay numbers, as in rows that are written out again.
+    """
+
+    keeps_types = False
 
     def __init__(self, uri: str, encoding: str | None, magic: bytes) -> None:
         super().__init__(uri, encoding, magic)
@@ -43,25 +51,12 @@ class JsonLines(TextFile):
 
     def _parse(self, records: pa.Array, numbers: np.ndarray, columns: list[str]) -> Rows:
         paths = {name: [name] if name in self.columns else name.split(".") for name in columns}
-        if len(records) > _SAMPLE_LINES and pc.all(pc.starts_with(records, "{")).as_py():
-            sample = self._by_line(records[:: len(records) // _SAMPLE_LINES], numbers, paths).cells
-            # Given the types, Arrow does not turn text into times, or a long integer into a float.
-            types = {tuple(paths[field.name]): field.type for field in sample.schema}
-            if not any("struct" in str(kind) for kind in types.values()):
-                text = joined(records)
-                with suppress(pa.ArrowException):
-                    cells = pyarrow.json.read_json(
-                        text,
-                        pyarrow.json.ReadOptions(use_threads=False, block_size=text.size() + 1),
-                        pyarrow.json.ParseOptions(pa.schema(_fields(types)), unexpected_field_behavior="ignore"),
-                    )
-                    if len(cells) == len(records):
-                        return Rows(select(cells, columns), numbers)
-        return self._by_line(records, numbers, paths)
+        cells = None if self.keeps_types or len(records) < _MANY_LINES else _extract_text(records, paths)
+        return self._by_line(records, numbers, paths) if cells is None else Rows(cells, numbers)
 
     def _by_line(self, records: pa.Array, numbers: np.ndarray, paths: dict[str, list[str]]) -> Rows:
         objects, kept, malformed = [], [], []
-        for number, line in zip(numbers.tolist(), records.to_pylist(), strict=False):
+        for number, line in zip(numbers.tolist(), records.to_pylist(), strict=True):
             if (parsed := _object(line)) is None:
                 malformed.append(Malformed(number, line.decode().strip(), "is not a JSON object", _REMEDY))
                 self._check_malformed(malformed)
@@ -92,9 +87,26 @@ def _keys(value: dict[str, Any] | None, above: tuple[str, ...] = ()) -> Iterator
             yield from _keys(inner, (*above, key))
 
 
-def _fields(types: dict[tuple[str, ...], pa.DataType]) -> Iterator[pa.Field]:
-    """Arrow's fields for the values at these paths. One that the sample never fills is taken to be text."""
-    for key in dict.fromkeys(path[0] for path in types):
-        inner = {path[1:]: kind for path, kind in types.items() if path[0] == key}
-        kind = inner[()] if () in inner else pa.struct(_fields(inner))
-        yield pa.field(key, pa.string() if kind == pa.null() else kind)
+def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | None:
+    """The values at the paths as text or lists of text; None for broken lines, or values of any other shape."""
+    import duckdb
+
+    if not pc.all(pc.starts_with(records, "{")).as_py():
+        return None
+    pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths.values()]
+    with duckdb.connect(config=_DUCKDB_SETTINGS) as connection, suppress(duckdb.Error):
+
+        def query(expression: str, cells: pa.Array, *parameters: object) -> pa.Array:
+            connection.register("cells", pa.table({"cell": cells}))
+            return whole(pa.table(connection.sql(f"SELECT {expression} FROM cells", params=parameters))[0])
+
+        values = query("json_extract_string(cell, ?)", records.view(pa.large_string()), pointers).flatten()
+        columns = {}
+        for position, name in enumerate(paths):
+            columns[name] = text = values.take(np.arange(position, len(values), len(paths)))
+            if pc.any(pc.match_substring_regex(text, r'^\[?\{"')).as_py():
+                return None
+            if pc.any(pc.starts_with(text, "[")).as_py():
+                columns[name] = query("cell::JSON::VARCHAR[]", text)
+        return pa.table(columns)
+    return None

@@ -68,6 +68,7 @@ class Table:
         file.partitions = {name: value for name, value in source.partitions.items() if not _match(name, file)}
         file.columns = [*file.columns, *file.partitions]
         if isinstance(file, JsonLines):
+            file.keeps_types = self.optional is None
             self._add_omitted_keys(file)
         for name in self.required:
             if _match(name, file) is None:

@@ -1,9 +1,8 @@
 """The second pass: statistics of the training rows, to which vocabularies, bins and P(A) are fitted."""
 
 import uuid
-import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import apache_beam as beam
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.transforms.window import GlobalWindows
 
-from ldri_tf.data.rejects import FILE, ROW
+from ldri_tf.data.rejects import FILE, ROW, reject_strays
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
 from ldri_tf.features.schema import HASH, LABEL, TIME
 from ldri_tf.io import stored
@@ -23,13 +22,6 @@ from ldri_tf.preprocess.threads import ThreadedDoFn
 
 _MERGERS = 32
 """The workers that share the first merge of one statistic."""
-
-
-class _StatsFile(NamedTuple):
-    """Stored `MergeableStats`. They grow with a vocabulary, and a Beam element may not pass 2 GB."""
-
-    uri: str
-    reduce: Callable[[pa.Table], pa.Table]
 
 
 class Analyze(beam.PTransform):
@@ -45,21 +37,23 @@ class Analyze(beam.PTransform):
             parts
             | "SpreadParts" >> beam.Reshuffle()
             | "Count" >> beam.ParDo(_Count(job), self.summary)
-            | "Scatter" >> beam.MapTuple(lambda key, file: ((key, zlib.crc32(file.uri.encode()) % _MERGERS), file))
-            | "GroupSome" >> beam.GroupByKey()
-            | "MergeSome" >> beam.MapTuple(lambda key, group: (key[0], _merge(group, job)))
-            | "GroupAll" >> beam.GroupByKey()
-            | "MergeAll" >> beam.MapTuple(lambda key, group: (key, _merge(group, job).uri))
-            | "Collect" >> beam.combiners.ToDict()
+            | "Group" >> beam.GroupByKey()
+            | "Merge" >> beam.MapTuple(lambda key, group: (key[0], statistics.merge_files(group, job.work_uri(""))))
+            | "Collect" >> beam.combiners.ToList()
             | "Fit" >> beam.Map(fit_features, job, self.summary)
         )
 
 
-def split_rows(part: Part, job: Job, summary: LogSummary) -> Iterator[tuple[str, pa.Table]]:
+def read_part(part: Part, job: Job, summary: LogSummary) -> tuple[pa.Table, pa.Table]:
+    """A part's rows within its log's days, and the strays."""
+    rows = stored.read_ipc(job.part_uri(part, "arrow"))
+    in_range = summary.days[part.log].holds(rows[TIME].to_numpy())
+    kept = rows.drop_columns([FILE, ROW])
+    return (kept, rows[:0]) if in_range.all() else (kept.filter(in_range), rows.filter(~in_range))
+
+
+def split_rows(part: Part, rows: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, pa.Table]]:
     """A part's rows by split, for the splits that it has."""
-    rows = stored.read_ipc(job.part_uri(part, "arrow")).drop_columns([FILE, ROW])
-    if not (in_range := summary.days[part.log].holds(rows[TIME].to_numpy())).all():
-        rows = rows.filter(in_range)
     time = rows[TIME].to_numpy()
     if part.log == RANDOM_EXPOSURE:
         masks = {RANDOM_EXPOSURE: summary.splitter.after_training(time)}
@@ -72,8 +66,8 @@ def split_rows(part: Part, job: Job, summary: LogSummary) -> Iterator[tuple[str,
     return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
 
 
-def _statistics(part: Part, job: Job, summary: LogSummary) -> Iterator[tuple[str, MergeableStats]]:
-    for split, rows in split_rows(part, job, summary):
+def _statistics(part: Part, kept: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, MergeableStats]]:
+    for split, rows in split_rows(part, kept, job, summary):
         time = rows[TIME].to_numpy()
         shard: dict[str, Any] = {"split": split, "shard": f"{split}-{part.name}"}
         shard |= {"rows": len(rows), "positives": pc.sum(rows[LABEL]).as_py(), "first": time.min(), "last": time.max()}
@@ -87,41 +81,39 @@ def _by_shard(table: pa.Table) -> pa.Table:
     return table.sort_by("shard")
 
 
+class _Counted(NamedTuple):
+    part: Part
+    statistics: list[tuple[str, MergeableStats]]
+    rejects: pa.Table | None
+
+
 class _Count(ThreadedDoFn):
-    """Gives one file for each statistic of a whole bundle."""
+    """Gives one file for each statistic of a whole bundle, and rejects the strays."""
 
     def start_bundle(self) -> None:
         super().start_bundle()
         self._merges: dict[str, RunningMerge] = defaultdict(RunningMerge)
 
-    def compute(self, part: Part, summary: LogSummary) -> list[tuple[str, MergeableStats]]:
-        return list(_statistics(part, self.job, summary))
+    def compute(self, part: Part, summary: LogSummary) -> _Counted:
+        rows, strays = read_part(part, self.job, summary)
+        stats = list(_statistics(part, rows, self.job, summary))
+        if not len(strays):
+            return _Counted(part, stats, None)
+        if part.log == "log":
+            counts = self.shared.acquire(self.job.create_cleaner).count(strays)
+            stats.append((statistics.STRAYS, statistics.named_counts(counts)))
+        return _Counted(part, stats, reject_strays(self.job.config, strays, summary.days[part.log]))
 
-    def emit(self, computed: list[tuple[str, MergeableStats]]) -> Iterable[Any]:
-        for key, stats in computed:
+    def emit(self, computed: _Counted) -> Iterable[Any]:
+        for key, stats in computed.statistics:
             self._merges[key].add(stats)
+        if computed.rejects is not None:
+            stored.save(self.job.part_uri(computed.part, "stray.rejects"), computed.rejects)
         return ()
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()
+        merger = uuid.uuid4().int % _MERGERS
         while self._merges:
             key, merge = self._merges.popitem()
-            yield GlobalWindows.windowed_value((key, _store(merge, self.job)))
-
-
-def _store(merge: RunningMerge, job: Job) -> _StatsFile:
-    """Under a new name, so that a step that a runner repeats overwrites nothing."""
-    table, reduce = merge.result()
-    uri = job.work_uri(f"{uuid.uuid4().hex}.stats")
-    stored.write_ipc(uri, table)
-    return _StatsFile(uri, reduce)
-
-
-def _merge(group: Iterable[_StatsFile], job: Job) -> _StatsFile:
-    first, *others = group
-    if not others:
-        return first
-    merge = RunningMerge()
-    for uri, reduce in first, *others:
-        merge.add(MergeableStats(stored.read_ipc(uri), reduce))
-    return _store(merge, job)
+            yield GlobalWindows.windowed_value(((key, merger), statistics.store(merge.result(), self.job.work_uri(""))))

@@ -14,7 +14,7 @@ from ldri_tf.features import records
 from ldri_tf.features.encoding import Encoded
 from ldri_tf.features.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, RELEASED, TIME
 from ldri_tf.io import stored
-from ldri_tf.preprocess.analyze import split_rows
+from ldri_tf.preprocess.analyze import read_part, split_rows
 from ldri_tf.preprocess.job import Job, LogSummary, Part
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
@@ -75,7 +75,8 @@ class _WriteShards(ThreadedDoFn):
     def compute(self, part: Part, summary: LogSummary) -> list[Shard]:
         self.encoder = self.encoder or self.shared.acquire(lambda: _Encoder(self.job))
         shards = []
-        for split, rows in split_rows(part, self.job, summary):
+        kept, _ = read_part(part, self.job, summary)
+        for split, rows in split_rows(part, kept, self.job, summary):
             if split in TRAINING:  # Logs come sorted by user or time; a record must be a mix.
                 rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
             raw = None if split in TRAINING else self.encoder.held_out(rows)

@@ -1,5 +1,6 @@
 """From the merged statistics to the schema, the vocabularies and the catalogues."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -20,11 +21,18 @@ from ldri_tf.io.lookup import Lookup
 from ldri_tf.io.tokens import split_values
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
+from ldri_tf.preprocess.summary import write_rejects
 from ldri_tf.preprocess.threads import THREADS
 
 
-def fit_features(uris: dict[str, str], job: Job, summary: LogSummary) -> str:
-    """Store the features and the `JobResult`, given the file of each statistic. Returns the features' folder."""
+def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summary: LogSummary) -> str:
+    """Store the features and the `JobResult`, given the files of each statistic. Returns the features' folder."""
+    uris = {
+        key: statistics.merge_files([file for name, file in counted if name == key], job.work_uri("")).uri
+        for key in dict(counted)
+    }
+    strays = stored.read_ipc(uris[statistics.STRAYS]).to_pylist() if statistics.STRAYS in uris else []
+    counts = write_rejects(job, summary.counts, Counter({row["token"]: row["count"] for row in strays}))
     splits = _describe_splits(stored.read_ipc(uris[statistics.SHARDS]), job, summary)
     train = splits["train"]
     with ThreadPoolExecutor(THREADS) as pool:
@@ -51,7 +59,7 @@ def fit_features(uris: dict[str, str], job: Job, summary: LogSummary) -> str:
             latest = stored.read_ipc(uris[statistics.latest_key(side)])
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
     stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
-    files.write_json(job.result_uri, JobResult(counts=summary.counts, splits=splits).model_dump())
+    files.write_json(job.result_uri, JobResult(counts=counts, splits=splits).model_dump())
     return store.folder
 
 

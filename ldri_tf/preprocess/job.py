@@ -8,9 +8,12 @@ from pydantic import BaseModel
 
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
+from ldri_tf.data.catalogue import AS_OF, Catalogue
+from ldri_tf.data.interactions import Cleaner
 from ldri_tf.data.rejects import DayRange
 from ldri_tf.data.splits import SplitFiles, Splitter
-from ldri_tf.features.schema import Field
+from ldri_tf.features.schema import IDS, RELEASED, Field
+from ldri_tf.io import stored
 from ldri_tf.io.tables import Table
 
 
@@ -27,6 +30,16 @@ class Job:
     def work_uri(self, name: str) -> str:
         """A file that only this pipeline run needs."""
         return f"{self.result.folder}/temp/{name}"
+
+    def create_cleaner(self) -> Cleaner:
+        """Once the tables are stored."""
+        catalogues = {}
+        for side in self.tables:
+            columns = [IDS[side], RELEASED] if side == "item" else [IDS[side]]
+            if self.config.side(side).as_of:
+                columns.append(AS_OF)
+            catalogues[side] = Catalogue(stored.load(self.table_uri(side), columns))
+        return Cleaner(self.config, self.fields, catalogues)
 
     @property
     def result_uri(self) -> str:
@@ -53,6 +66,7 @@ class LogSummary(NamedTuple):
     days: dict[str, DayRange]
     """By log. A part's rows outside its days are rejected."""
     counts: Counter[str]
+    """With the rows outside its days still among the kept."""
 
 
 class JobResult(BaseModel):

@@ -1,7 +1,8 @@
 """Summaries of blocks of rows that merge, in any order, into the summary of all of them."""
 
 import functools
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,9 @@ from ldri_tf.data.catalogue import keep_last
 from ldri_tf.data.interactions import table_row
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, Field
 from ldri_tf.features.vocabulary import total_by
-from ldri_tf.io.stored import whole
+from ldri_tf.io import stored
 
-POPULARITY, SHARDS = "@popularity", "@shards"
+POPULARITY, SHARDS, STRAYS = "@popularity", "@shards", "@strays"
 _SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
 
 
@@ -41,6 +42,34 @@ class RunningMerge:
         if not others:
             return first
         return first._replace(table=first.reduce(pa.concat_tables(stats.table for stats in self._waiting)))
+
+
+class StatsFile(NamedTuple):
+    """Stored `MergeableStats`. They grow with a vocabulary, and a Beam element may not pass 2 GB."""
+
+    uri: str
+    reduce: Callable[[pa.Table], pa.Table]
+
+
+def store(stats: MergeableStats, folder: str) -> StatsFile:
+    """Under a new name, so that a step that a runner repeats overwrites nothing."""
+    uri = f"{folder}{uuid.uuid4().hex}.stats"
+    stored.write_ipc(uri, stats.table)
+    return StatsFile(uri, stats.reduce)
+
+
+def merge_files(group: Iterable[StatsFile], folder: str) -> StatsFile:
+    first, *others = group
+    if not others:
+        return first
+    merge = RunningMerge()
+    for uri, reduce in first, *others:
+        merge.add(MergeableStats(stored.read_ipc(uri), reduce))
+    return store(merge.result(), folder)
+
+
+def named_counts(counts: Mapping[str, int]) -> MergeableStats:
+    return MergeableStats(pa.table({"token": list(counts), "count": list(counts.values())}), _add_counts)
 
 
 def sample_key(field: Field) -> str:
@@ -89,5 +118,5 @@ def _lowest_hashes(size: int, table: pa.Table) -> pa.Table:
 
 
 def _latest(table: pa.Table) -> pa.Table:
-    order = np.lexsort([whole(table[HASH]).to_numpy(), whole(table[TIME]).to_numpy()])
+    order = np.lexsort([stored.whole(table[HASH]).to_numpy(), stored.whole(table[TIME]).to_numpy()])
     return keep_last(table.take(order), table.column_names[0])

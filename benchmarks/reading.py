@@ -1,0 +1,64 @@
+"""`prepare` on CSV and on JSON Lines, in this checkout and in any others.
+
+python -m benchmarks.reading [--rounds 3] [--only csv-1.4m jsonl-1.4m] [OTHER_CHECKOUT ...]
+"""
+
+import argparse
+import resource
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.inputs import fresh, simulated
+from benchmarks.measure import ROOT, python, settings, show
+
+INPUTS = {"csv-1.4m": "pure", "jsonl-1.4m": "pure", "csv-11.7m": "1k"}
+_IN_CHECKOUT = "import sys; sys.path.insert(0, sys.argv.pop(1)); from ldri_tf.cli import main; main()"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    gigabytes: float
+
+
+def as_json_lines(config: Path) -> Path:
+    """The simulated log as pandas writes it, made once."""
+    log = config.parent / "log_standard_sim.jsonl"
+    if not log.exists():
+        pd.read_csv(log.with_suffix(".csv")).to_json(log, orient="records", lines=True)
+    return log
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def prepare(checkout: Path, name: str) -> Cost:
+    config = simulated(INPUTS[name])
+    flags = settings(interactions__path=as_json_lines(config)) if name.startswith("jsonl") else []
+    output, before = fresh("reading"), _children_cpu()
+    run = python("-c", _IN_CHECKOUT, checkout, "prepare", config, "-o", output, *flags)
+    return Cost(run.seconds, _children_cpu() - before, run.gigabytes)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkouts", nargs="*", type=Path)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=list(INPUTS), default=list(INPUTS))
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        costs: dict[Path, list[Cost]] = {checkout.resolve(): [] for checkout in [ROOT, *arguments.checkouts]}
+        for _ in range(arguments.rounds):  # They take turns, so that the machine's noise falls on all alike.
+            for checkout, runs in costs.items():
+                runs.append(prepare(checkout, name))
+        medians = {str(checkout): Cost(*np.median(runs, axis=0).round(2))._asdict() for checkout, runs in costs.items()}
+        show({name: medians})
+
+
+if __name__ == "__main__":
+    main()
