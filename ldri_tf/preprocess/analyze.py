@@ -1,49 +1,64 @@
-"""The second pass: tally the training rows, to which vocabularies, bins and P(A) are fitted."""
+"""The second pass: statistics of the training rows, to which vocabularies, bins and P(A) are fitted."""
 
-from collections.abc import Iterator
-from typing import Any
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 import pyarrow.compute as pc
+from apache_beam.transforms.window import GlobalWindows
 
+from ldri_tf.data.rejects import FILE, ROW, reject_strays
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
-from ldri_tf.features import vocabulary
 from ldri_tf.features.schema import HASH, LABEL, TIME
 from ldri_tf.io import stored
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.fit import fit_features
-from ldri_tf.preprocess.job import Job, Part, Survey
-from ldri_tf.preprocess.statistics import Tally
+from ldri_tf.preprocess.job import Job, LogSummary, Part
+from ldri_tf.preprocess.statistics import MergeableStats, RunningMerge
 from ldri_tf.preprocess.threads import ThreadedDoFn
+
+_MERGERS = 32
+"""The workers that share the first merge of one statistic."""
 
 
 class Analyze(beam.PTransform):
-    """From `Part`s to a stored `FeatureStore`. The one output element describes each split."""
+    """From `Part`s to a stored `FeatureStore`. The one output element is its folder."""
 
-    def __init__(self, job: Job, survey: Any) -> None:
+    def __init__(self, job: Job, summary: Any) -> None:
         super().__init__()
-        self.job, self.survey = job, beam.pvalue.AsSingleton(survey)
+        self.job, self.summary = job, beam.pvalue.AsSingleton(summary)
 
     def expand(self, parts: Any) -> Any:
+        job = self.job
         return (
             parts
-            | "Tally" >> beam.ParDo(_Tally(self.job), self.survey)
-            | "Merge" >> beam.CombinePerKey(_MergeTallies())
-            | "Store" >> beam.Map(_store_tally, self.job)
-            | "Collect" >> beam.combiners.ToDict()
-            | "Fit" >> beam.Map(fit_features, self.job, self.survey)
+            | "SpreadParts" >> beam.Reshuffle()
+            | "Count" >> beam.ParDo(_Count(job), self.summary)
+            | "Group" >> beam.GroupByKey()
+            | "Merge" >> beam.MapTuple(lambda key, group: (key[0], statistics.merge_files(group, job.work_uri(""))))
+            | "Collect" >> beam.combiners.ToList()
+            | "Fit" >> beam.Map(fit_features, job, self.summary)
         )
 
 
-def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.Table]]:
+def read_part(part: Part, job: Job, summary: LogSummary) -> tuple[pa.Table, pa.Table]:
+    """A part's rows within its log's days, and the strays."""
+    rows = stored.read_ipc(job.part_uri(part, "arrow"))
+    in_range = summary.days[part.log].holds(rows[TIME].to_numpy())
+    kept = rows.drop_columns([FILE, ROW])
+    return (kept, rows[:0]) if in_range.all() else (kept.filter(in_range), rows.filter(~in_range))
+
+
+def split_rows(part: Part, rows: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, pa.Table]]:
     """A part's rows by split, for the splits that it has."""
-    rows = stored.unstash(job.part_uri(part, "arrow"))
     time = rows[TIME].to_numpy()
     if part.log == RANDOM_EXPOSURE:
-        masks = {RANDOM_EXPOSURE: survey.splitter.after_training(time)}
+        masks = {RANDOM_EXPOSURE: summary.splitter.after_training(time)}
     else:
-        assigned = survey.splitter.assign(time, rows[HASH].to_numpy())
+        assigned = summary.splitter.assign(time, rows[HASH].to_numpy())
         masks = {split: assigned == n for n, split in enumerate(SPLITS)}
         if job.result.learned_until is not None:
             masks[NEW] = masks["train"] & (time > job.result.learned_until)
@@ -51,57 +66,54 @@ def split_rows(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, pa.T
     return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
 
 
-def _tally(part: Part, job: Job, survey: Survey) -> Iterator[tuple[str, Tally]]:
-    for split, rows in split_rows(part, job, survey):
+def _statistics(part: Part, kept: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, MergeableStats]]:
+    for split, rows in split_rows(part, kept, job, summary):
         time = rows[TIME].to_numpy()
         shard: dict[str, Any] = {"split": split, "shard": f"{split}-{part.name}"}
         shard |= {"rows": len(rows), "positives": pc.sum(rows[LABEL]).as_py(), "first": time.min(), "last": time.max()}
-        yield statistics.SHARDS, Tally(pa.Table.from_pylist([shard]), _by_shard)
-        yield from statistics.tally_latest(rows, job.fields)
+        yield statistics.SHARDS, MergeableStats(pa.Table.from_pylist([shard]), _by_shard)
+        yield from statistics.latest_values(rows, job.fields)
         if split in TRAINING:
-            yield from statistics.tally_training(rows, job.fields)
-
-
-class _Tally(ThreadedDoFn):
-    def compute(self, part: Part, survey: Survey) -> list[tuple[str, Tally]]:
-        return list(_tally(part, self.job, survey))
+            yield from statistics.training_stats(rows, job.fields)
 
 
 def _by_shard(table: pa.Table) -> pa.Table:
     return table.sort_by("shard")
 
 
-class _MergeTallies(beam.CombineFn):
-    """Merges when the waiting rows outnumber the merged ones, so memory follows the result's size."""
-
-    def create_accumulator(self) -> list[Tally]:
-        return []
-
-    def add_input(self, waiting: list[Tally], tally: Tally) -> list[Tally]:
-        waiting.append(tally)
-        crowded = len(waiting) > 256 or sum(len(t.table) for t in waiting) > 3 * len(waiting[0].table) + 2_000_000
-        return self.compact(waiting) if crowded else waiting
-
-    def merge_accumulators(self, accumulators: Any) -> list[Tally]:
-        merged: list[Tally] = []
-        for waiting in accumulators:
-            for tally in waiting:
-                merged = self.add_input(merged, tally)
-        return merged
-
-    def compact(self, waiting: list[Tally]) -> list[Tally]:
-        return [statistics.merge(waiting)] if waiting else []
-
-    def extract_output(self, waiting: list[Tally]) -> pa.Table:
-        return statistics.merge(waiting).table
+class _Counted(NamedTuple):
+    part: Part
+    statistics: list[tuple[str, MergeableStats]]
+    rejects: pa.Table | None
 
 
-def _store_tally(tally: tuple[str, pa.Table], job: Job) -> tuple[str, str]:
-    key, table = tally
-    uri = (
-        job.result.features.popularity_uri
-        if key == statistics.POPULARITY
-        else job.work_uri(f"{key.encode().hex()}.tally")
-    )
-    stored.save(uri, vocabulary.most_frequent_first(table) if key == statistics.POPULARITY else table)
-    return key, uri
+class _Count(ThreadedDoFn):
+    """Gives one file for each statistic of a whole bundle, and rejects the strays."""
+
+    def start_bundle(self) -> None:
+        super().start_bundle()
+        self._merges: dict[str, RunningMerge] = defaultdict(RunningMerge)
+
+    def compute(self, part: Part, summary: LogSummary) -> _Counted:
+        rows, strays = read_part(part, self.job, summary)
+        stats = list(_statistics(part, rows, self.job, summary))
+        if not len(strays):
+            return _Counted(part, stats, None)
+        if part.log == "log":
+            counts = self.shared.acquire(self.job.create_cleaner).count(strays)
+            stats.append((statistics.STRAYS, statistics.named_counts(counts)))
+        return _Counted(part, stats, reject_strays(self.job.config, strays, summary.days[part.log]))
+
+    def emit(self, computed: _Counted) -> Iterable[Any]:
+        for key, stats in computed.statistics:
+            self._merges[key].add(stats)
+        if computed.rejects is not None:
+            stored.save(self.job.part_uri(computed.part, "stray.rejects"), computed.rejects)
+        return ()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from super().finish_bundle()
+        merger = uuid.uuid4().int % _MERGERS
+        while self._merges:
+            key, merge = self._merges.popitem()
+            yield GlobalWindows.windowed_value(((key, merger), statistics.store(merge.result(), self.job.work_uri(""))))

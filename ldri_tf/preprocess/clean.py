@@ -1,32 +1,31 @@
 """The first pass: read, join and label the log, and choose the split."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-import numpy as np
 
-from ldri_tf.data import validation
-from ldri_tf.data.catalogue import read_catalogue
-from ldri_tf.data.interactions import Cleaned, Cleaner, table_row
-from ldri_tf.data.splits import plan_split
-from ldri_tf.features.intervals import HOUR
-from ldri_tf.features.schema import IDS, RELEASED, TIME
-from ldri_tf.io import files, stored
+from ldri_tf.data.entity_tables import read_catalogue
+from ldri_tf.data.interactions import Cleaned, Cleaner
+from ldri_tf.data.rejects import count_hours, first_rejects
+from ldri_tf.features.schema import TIME
+from ldri_tf.io import stored
+from ldri_tf.io.sources import Source
 from ldri_tf.io.tables import Block, Piece
-from ldri_tf.io.text_blocks import BLOCK_BYTES
-from ldri_tf.io.writing import inert, write_table
-from ldri_tf.preprocess.job import Job, Part, Survey
+from ldri_tf.io.text_blocks import BLOCK_BYTES, TextFile
+from ldri_tf.preprocess.job import Job, Part
+from ldri_tf.preprocess.summary import PartSummary, merge_summaries, summarise_logs
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
 Pieces = list[tuple[int, Piece]]
 """Each with its file's number."""
+Batch = dict[str, Block] | tuple[int, Piece]
+"""Named blocks, or a piece that is one block of text, which is left for the cleaning threads to parse."""
 _LEAST_ROWS = 1 << 15
 
 
 class CleanLogs(beam.PTransform):
-    """From nothing to the cleaned `Part`s and their `Survey`."""
+    """From nothing to the cleaned `Part`s and their `LogSummary`."""
 
     def __init__(self, job: Job) -> None:
         super().__init__()
@@ -34,9 +33,13 @@ class CleanLogs(beam.PTransform):
 
     def expand(self, root: Any) -> tuple[Any, Any]:
         job = self.job
-        tables = root | "Sides" >> beam.Create(list(job.tables)) | "ReadTables" >> beam.Map(_store_table, job)
+        tables = (
+            root
+            | "Sides" >> beam.Create(list(job.tables), reshuffle=False)
+            | "ReadTables" >> beam.Map(_store_table, job)
+        )
         sources = [(name, numbers) for name, log in job.logs.items() for numbers in _bundles(log.sources)]
-        parts = (
+        cleaned = (
             root
             | "Files" >> beam.Create(sources, reshuffle=False)
             | "SpreadFiles" >> beam.Reshuffle()
@@ -45,26 +48,31 @@ class CleanLogs(beam.PTransform):
             | "ReadBatches" >> beam.FlatMap(_read_pieces, job)
             | "CleanBatches" >> beam.ParDo(_CleanBatch(job), beam.pvalue.AsList(tables))
         )
-        survey = parts | "Collect" >> beam.combiners.ToList() | beam.Map(_survey, job, beam.pvalue.AsList(tables))
-        return parts, survey
+        summary = (
+            cleaned
+            | "Summaries" >> beam.Values()
+            | "MergeSummaries" >> beam.CombineGlobally(merge_summaries)
+            | "Summarise" >> beam.Map(summarise_logs, job, beam.pvalue.AsList(tables))
+        )
+        return cleaned | "Parts" >> beam.Keys(), summary
 
 
 def _store_table(side: str, job: Job) -> dict[str, int]:
-    catalogue, counts = read_catalogue(job.tables[side], job.config, side, job.fields)
-    stored.save(job.table_uri(side), catalogue)
+    rows, counts = read_catalogue(job.tables[side], job.config, side, job.fields)
+    stored.save(job.table_uri(side), rows)
     return counts
 
 
-def _bundles(sources: list[str]) -> list[list[int]]:
+def _bundles(sources: list[Source]) -> list[list[int]]:
     """The files' numbers, with neighbours together while they are small: every part has a fixed cost."""
     bundles: list[list[int]] = []
     room = 0
-    for number, size in enumerate(map(files.size, sources)):
-        if size >= room:
+    for number, source in enumerate(sources):
+        if source.size >= room:
             bundles.append([])
             room = BLOCK_BYTES
         bundles[-1].append(number)
-        room -= size
+        room -= source.size
     return bundles
 
 
@@ -73,11 +81,15 @@ def _cut_files(bundle: tuple[str, list[int]], job: Job) -> list[tuple[str, Piece
     name, numbers = bundle
     log = job.logs[name]
     pieces = [(number, piece) for number in numbers for piece in log.pieces(log.sources[number])]
-    return [(name, pieces)] if len(numbers) > 1 else [(name, [piece]) for piece in pieces]
+    return [(name, pieces)] if len(numbers) > 1 and pieces else [(name, [piece]) for piece in pieces]
 
 
-def _read_pieces(element: tuple[str, Pieces], job: Job) -> Iterator[tuple[str, dict[str, Block]]]:
+def _read_pieces(element: tuple[str, Pieces], job: Job) -> Iterator[tuple[str, Batch]]:
     log, pieces = element
+    (number, piece), *others = pieces
+    if not others and isinstance(piece.file, TextFile) and piece.span.length is not None:
+        yield log, (number, piece)
+        return
     batch: dict[str, Block] = {}
     rows = 0
     for number, piece in pieces:
@@ -93,53 +105,28 @@ def _read_pieces(element: tuple[str, Pieces], job: Job) -> Iterator[tuple[str, d
 class _CleanBatch(ThreadedDoFn):
     cleaner: Cleaner | None = None
 
-    def _create_cleaner(self) -> Cleaner:
-        job = self.job
-        columns = {side: [IDS[side]] + [RELEASED] * (side == "item") for side in job.tables}
-        tables = {side: stored.load(job.table_uri(side), columns[side]) for side in job.tables}
-        return Cleaner(job.config, job.fields, tables)
+    def compute(self, element: tuple[str, Batch], tables_are_stored: Any) -> tuple[Part, PartSummary, Cleaned]:
+        log, batch = element
+        blocks = batch if isinstance(batch, dict) else dict(self.job.logs[log].named_blocks(*batch))
+        self.cleaner = cleaner = self.cleaner or self.shared.acquire(self.job.create_cleaner)
+        cleaned = cleaner(list(blocks.values()))
+        summary = PartSummary(
+            counts=cleaned.counts,
+            hours=count_hours(cleaner.intervals.local(cleaned.rows[TIME].to_numpy())),
+            rejects=first_rejects(cleaned.rejects),
+            unlisted_ids={side: cleaner.unlisted_ids(cleaned.rows, side) for side in self.job.tables},
+        )
+        return Part(log, min(blocks)), summary, cleaned
 
-    def compute(self, element: tuple[str, dict[str, Block]], tables_are_stored: Any) -> tuple[Part, Cleaned]:
-        log, blocks = element
-        self.cleaner = self.cleaner or self.shared.acquire(self._create_cleaner)
-        cleaned = self.cleaner(list(blocks.values()))
-        rows = cleaned.rows
-        hours = np.unique(self.cleaner.intervals.local(rows[TIME].to_numpy()) // HOUR).tolist()
-        lost = {
-            side: rows[IDS[side]].take(np.flatnonzero(rows[table_row(side)].to_numpy() < 0)[:50]).to_pylist()
-            for side in self.job.tables
-        }
-        return Part(log, min(blocks), cleaned.counts, hours, cleaned.rejects[:20].to_pylist(), lost), cleaned
-
-    def emit(self, computed: tuple[Part, Cleaned]) -> Iterator[Part]:
-        part, cleaned = computed
-        stored.stash(self.job.part_uri(part, "arrow"), cleaned.rows)
-        if part.rejects:
+    def emit(self, computed: tuple[Part, PartSummary, Cleaned]) -> Iterator[tuple[Part, dict[str, PartSummary]]]:
+        part, summary, cleaned = computed
+        stored.write_ipc(self.job.part_uri(part, "arrow"), cleaned.rows)
+        if summary.rejects:
             stored.save(self.job.part_uri(part, "rejects"), cleaned.rejects)
-        for counter, count in part.counts.items():
+        for counter, count in summary.counts.items():
             beam.metrics.Metrics.counter("ldri", counter).inc(count)
-        yield part
+        yield part, {part.log: summary}
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()
         self.cleaner = None
-
-
-def _survey(parts: list[Part], job: Job, table_counts: list[dict[str, int]]) -> Survey:
-    parts = sorted(parts, key=lambda part: (part.log, part.name))
-    totals = {}
-    for name, log in job.logs.items():
-        own = [part for part in parts if part.log == name]
-        totals[name] = counts = sum((part.counts for part in own), Counter[str]())
-        validation.check_rejects(job.config, log.name, counts, [row for part in own for row in part.rejects])
-        for side, table in job.tables.items():
-            if lost := list(dict.fromkeys(id_ for part in own for id_ in part.lost_ids[side])):
-                ids = next(stored.batches(job.table_uri(side), [IDS[side]]))[IDS[side]][:6].to_pylist()
-                validation.check_join(job.config, side, counts, table.name, lost, ids)
-        validation.check_release_times(job.config, counts)
-    if rejects := [job.part_uri(part, "rejects") for part in parts if part.rejects]:
-        write_table(job.result.rejects_uri, (inert(stored.load(uri)) for uri in rejects))
-    hours = {hour for part in parts if part.log == "log" for hour in part.local_hours}
-    return Survey(
-        plan_split(job.config.split, hours, job.config.timezone), sum(map(Counter, table_counts), totals["log"])
-    )

@@ -2,12 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
+
+from pydantic import BaseModel
 
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
-from ldri_tf.data.splits import Splitter
-from ldri_tf.features.schema import Field
+from ldri_tf.data.catalogue import AS_OF, Catalogue
+from ldri_tf.data.interactions import Cleaner
+from ldri_tf.data.rejects import DayRange
+from ldri_tf.data.splits import SplitFiles, Splitter
+from ldri_tf.features.schema import IDS, RELEASED, Field
+from ldri_tf.io import stored
 from ldri_tf.io.tables import Table
 
 
@@ -25,6 +31,20 @@ class Job:
         """A file that only this pipeline run needs."""
         return f"{self.result.folder}/temp/{name}"
 
+    def create_cleaner(self) -> Cleaner:
+        """Once the tables are stored."""
+        catalogues = {}
+        for side in self.tables:
+            columns = [IDS[side], RELEASED] if side == "item" else [IDS[side]]
+            if self.config.side(side).as_of:
+                columns.append(AS_OF)
+            catalogues[side] = Catalogue(stored.load(self.table_uri(side), columns))
+        return Cleaner(self.config, self.fields, catalogues)
+
+    @property
+    def result_uri(self) -> str:
+        return self.work_uri("result.json")
+
     def table_uri(self, side: str, state: str = "raw") -> str:
         return self.work_uri(f"{side}s-{state}.parquet")
 
@@ -32,23 +52,25 @@ class Job:
         return self.work_uri(f"{part.log}-{part.name}.{suffix}")
 
 
-@dataclass
-class Part:
+class Part(NamedTuple):
     """One cleaned block, stored for the later passes so that no runner has to hold it."""
 
     log: str
     name: str
-    counts: Counter[str]
-    local_hours: list[int]
-    rejects: list[dict[str, Any]]
-    """The first few."""
-    lost_ids: dict[str, list[str]]
-    """By side, a few ids that its table lacks."""
 
 
-@dataclass
-class Survey:
+class LogSummary(NamedTuple):
     """What is known once the whole log has been cleaned."""
 
     splitter: Splitter
+    days: dict[str, DayRange]
+    """By log. A part's rows outside its days are rejected."""
     counts: Counter[str]
+    """With the rows outside its days still among the kept."""
+
+
+class JobResult(BaseModel):
+    """What the pipeline tells its launcher."""
+
+    counts: dict[str, int]
+    splits: dict[str, SplitFiles]

@@ -1,7 +1,8 @@
 """Summaries of blocks of rows that merge, in any order, into the summary of all of them."""
 
 import functools
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,22 +12,64 @@ from ldri_tf.data.catalogue import keep_last
 from ldri_tf.data.interactions import table_row
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, Field
 from ldri_tf.features.vocabulary import total_by
-from ldri_tf.io.stored import whole
+from ldri_tf.io import stored
 
-POPULARITY, SHARDS = "@popularity", "@shards"
+POPULARITY, SHARDS, STRAYS = "@popularity", "@shards", "@strays"
 _SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
 
 
-class Tally(NamedTuple):
+class MergeableStats(NamedTuple):
     """A table, and the function that reduces several such tables, concatenated, to one."""
 
     table: pa.Table
     reduce: Callable[[pa.Table], pa.Table]
 
 
-def merge(tallies: list[Tally]) -> Tally:
-    reduce = tallies[0].reduce
-    return tallies[0] if len(tallies) == 1 else Tally(reduce(pa.concat_tables(t.table for t in tallies)), reduce)
+class RunningMerge:
+    """Merges when the waiting rows outnumber the merged ones, so memory follows the result's size."""
+
+    def __init__(self) -> None:
+        self._waiting: list[MergeableStats] = []
+
+    def add(self, stats: MergeableStats) -> None:
+        self._waiting.append(stats)
+        sizes = [len(waiting.table) for waiting in self._waiting]
+        if len(sizes) > 256 or sum(sizes) > 3 * sizes[0] + 2_000_000:
+            self._waiting = [self.result()]
+
+    def result(self) -> MergeableStats:
+        first, *others = self._waiting
+        if not others:
+            return first
+        return first._replace(table=first.reduce(pa.concat_tables(stats.table for stats in self._waiting)))
+
+
+class StatsFile(NamedTuple):
+    """Stored `MergeableStats`. They grow with a vocabulary, and a Beam element may not pass 2 GB."""
+
+    uri: str
+    reduce: Callable[[pa.Table], pa.Table]
+
+
+def store(stats: MergeableStats, folder: str) -> StatsFile:
+    """Under a new name, so that a step that a runner repeats overwrites nothing."""
+    uri = f"{folder}{uuid.uuid4().hex}.stats"
+    stored.write_ipc(uri, stats.table)
+    return StatsFile(uri, stats.reduce)
+
+
+def merge_files(group: Iterable[StatsFile], folder: str) -> StatsFile:
+    first, *others = group
+    if not others:
+        return first
+    merge = RunningMerge()
+    for uri, reduce in first, *others:
+        merge.add(MergeableStats(stored.read_ipc(uri), reduce))
+    return store(merge.result(), folder)
+
+
+def named_counts(counts: Mapping[str, int]) -> MergeableStats:
+    return MergeableStats(pa.table({"token": list(counts), "count": list(counts.values())}), _add_counts)
 
 
 def sample_key(field: Field) -> str:
@@ -37,29 +80,31 @@ def latest_key(side: str) -> str:
     return f"@latest/{side}"
 
 
-def tally_training(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+def training_stats(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, MergeableStats]]:
     """What the schema and vocabularies are fitted to. A joined field is counted by its table's rows."""
     sources = {field.name: table_row(field.side) if field.joined else field.name for field in fields}
     counted = [sources[field.name] for field in fields if field.kind in ("categorical", "multi_valued")]
     for column in dict.fromkeys([*counted, INTERVAL]):
-        yield column, Tally(total_by(rows[column]), _add_counts)
-    yield POPULARITY, Tally(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
+        yield column, MergeableStats(total_by(rows[column]), _add_counts)
+    yield POPULARITY, MergeableStats(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
     for field in fields:
         if field.kind in _SAMPLE_ROWS:
             reduce = functools.partial(_lowest_hashes, _SAMPLE_ROWS[field.kind])
             yield (
                 sample_key(field),
-                Tally(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
+                MergeableStats(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),
             )
 
 
-def tally_latest(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Tally]]:
+def latest_values(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, MergeableStats]]:
     """For a side without a table, each id's latest values in the log."""
     for side in ENTITIES:
-        names = [field.name for field in fields if field.side == side] + [RELEASED] * (side == "item")
+        names = [field.name for field in fields if field.side == side]
+        if side == "item":
+            names.append(RELEASED)
         if table_row(side) not in rows.column_names:
             table = rows.select([*names, TIME, HASH]).set_column(0, IDS[side], rows[IDS[side]].cast(pa.string()))
-            yield latest_key(side), Tally(_latest(table), _latest)
+            yield latest_key(side), MergeableStats(_latest(table), _latest)
 
 
 def _add_counts(table: pa.Table) -> pa.Table:
@@ -73,5 +118,5 @@ def _lowest_hashes(size: int, table: pa.Table) -> pa.Table:
 
 
 def _latest(table: pa.Table) -> pa.Table:
-    order = np.lexsort([whole(table[HASH]).to_numpy(), whole(table[TIME]).to_numpy()])
+    order = np.lexsort([stored.whole(table[HASH]).to_numpy(), stored.whole(table[TIME]).to_numpy()])
     return keep_last(table.take(order), table.column_names[0])
