@@ -11,7 +11,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from ldri_tf.config import Config
-from ldri_tf.config.reading import is_frame
+from ldri_tf.config.reading import is_in_memory
 from ldri_tf.datasets import presets
 from ldri_tf.datasets.templates import template
 from ldri_tf.errors import InputError, quote, suggest
@@ -192,9 +192,9 @@ def _resolve_paths(config: Config, folder: str) -> None:
     for name, key in _PATH_KEYS:
         section = getattr(config, name)
         if sources := getattr(section, key, None):
-            setattr(section, key, [s if is_frame(s) else files.absolute(s, folder) for s in sources])
-    log = [id(s) if is_frame(s) else s for s in config.interactions.path]
+            setattr(section, key, [s if is_in_memory(s) else files.absolute(s, folder) for s in sources])
+    log = [id(s) if is_in_memory(s) else s for s in config.interactions.path]
     for side in (config.users, config.items):
         # A log named as its own table is a flat log: each row keeps the values it had at the time.
-        if [id(s) if is_frame(s) else s for s in side.path or []] == log:
+        if [id(s) if is_in_memory(s) else s for s in side.path or []] == log:
             side.path = None

@@ -3,27 +3,20 @@
 from typing import Annotated, Literal
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
 )
 
-from ldri_tf.config.base import Fraction, Section, as_list
+from ldri_tf.config.base import Fraction, MetricSettings, Section
 from ldri_tf.config.reading import Sources
 
 
-class Evaluation(Section):
-    k: Annotated[list[PositiveInt], BeforeValidator(as_list), Field(min_length=1)] = [5, 10]
-    """The list lengths for top-K metrics."""
+class Evaluation(MetricSettings):
     topic: str | None = None
     """The item feature by which the report groups ageing curves. By default, the one whose curves differ most."""
     propensity: Literal["interval", "popularity", "both"] = "interval"
     """What SNIPS estimates propensities from, unless the log has them."""
-    gamma: Annotated[float, Field(ge=-1, le=10)] | None = None
-    """The exponent of the popularity model. By default it is fitted."""
-    clip: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """SNIPS weights above this quantile are lowered to it."""
     catalogue_users: NonNegativeInt = 0
     """Also rank the whole catalogue for this many held-out users."""
 

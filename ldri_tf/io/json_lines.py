@@ -1,4 +1,4 @@
-"""One JSON object a line. DuckDB picks the wanted keys out of a block; a block that it cannot read goes line by line."""
+"""One JSON object a line. DuckDB picks the wanted keys out of a block; one that it cannot read goes line by line."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.json
 import pydantic_core
 
 from ldri_tf.errors import InputError

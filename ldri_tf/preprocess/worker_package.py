@@ -9,7 +9,8 @@ import ldri_tf
 
 # What `data` and `preprocess` import. Workers get the launcher's versions, because they unpickle its objects.
 _WORKER_NEEDS = (
-    "charset-normalizer",
+    "duckdb",
+    "filelock",
     "fsspec",
     "gcsfs",
     "google-crc32c",
@@ -17,6 +18,7 @@ _WORKER_NEEDS = (
     "pandas",
     "pyarrow",
     "pydantic",
+    "python-dateutil",
     "PyYAML",
     "rich",
     "scipy",

@@ -29,7 +29,7 @@ def unseen_rows(run: RunFolder, exports: Sequence[ExportMetadata], given: Sequen
     Past `MAX_ROWS`, whole users are sampled. The candidate is the first of `exports`.
     """
     trained = run.require(Trained)
-    joiner = Joiner(Config.model_validate(trained.config), trained.features)
+    joiner = Joiner(Config.from_stored(trained.config), trained.features)
     proportions = exports[0].config["split"].get("random")
     # Test rows of a random split are chosen by their hash, so they are test rows in every run that splits alike.
     if proportions and not given:

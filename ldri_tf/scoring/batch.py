@@ -48,7 +48,7 @@ def score_with_beam(folder: str, model: str, table: Table, output: str, flags: S
     """Workers write parts beside `output`, which are then joined in the input's order."""
     work, columns = f"{files.parent(output)}/.{files.name(output)}.{uuid.uuid4().hex[:8]}.parts", column_names(table)
     try:
-        with running(flags, f"{work}/", [folder, *table.sources], _MODEL_NEEDS) as pipeline:
+        with running(flags, f"{work}/", [folder, *(source.uri for source in table.sources)], _MODEL_NEEDS) as pipeline:
             _ = (
                 pipeline
                 | "Files" >> beam.Create(range(len(table.sources)))

@@ -27,7 +27,7 @@ class TableScorer:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self.trained = snapshot, snapshot.trained
-        self.config, self.store = Config.model_validate(self.trained.config), self.trained.features
+        self.config, self.store = Config.from_stored(self.trained.config), self.trained.features
         self.joiner = Joiner(self.config, self.store)
 
     def __reduce__(self) -> tuple[Any, ...]:

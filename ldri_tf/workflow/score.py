@@ -23,7 +23,7 @@ def score_files(
     check_output_name(output)
     reading = validate(Reading, apply_overrides(scorer.joiner.reading.model_dump(), overrides), "--set")
     table = scorer.joiner.open(list(paths), reading)
-    if any(os.path.realpath(uri) == os.path.realpath(output) for uri in table.sources):
+    if any(os.path.realpath(source.uri) == os.path.realpath(output) for source in table.sources):
         raise InputError(f"{output} is one of the inputs, and would be written over. Give -o another name.")
     if beam_flags:
         from ldri_tf.scoring.batch import score_with_beam

@@ -15,10 +15,12 @@ def train(config: Config, run: RunFolder, prepared: Prepared) -> Trained:
 
     from ldri_tf.legacy_keras import naming_full_disk
     from ldri_tf.models.methods import create_method
+    from ldri_tf.models.seeding import seeded
     from ldri_tf.training.fitting import fit
 
     with run.writing(Trained, wanted) as result, naming_full_disk(run.root):
-        fit(create_method(prepared.features.schema, config), config, prepared, result, earlier)
+        with seeded(config.training.seed):
+            fit(create_method(prepared.features.schema, config), config, prepared, result, earlier)
         # The model keeps its own copy, so that it still scores after the next `prepare`.
         prepared.features.copy_to(result.features.folder)
         result.config, result.splits = config.settings(), prepared.splits

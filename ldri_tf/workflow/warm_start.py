@@ -11,8 +11,6 @@ from ldri_tf.features.schema import Field, declare_fields
 from ldri_tf.io import files
 from ldri_tf.release.registry import Registry
 
-_SHAPING = ("backbone", "method", "embedding_size", "hidden", "expert_hidden", "knots", "recency_item_id")
-
 
 def named_model(config: Config, run: RunFolder) -> Trained | None:
     """The model that `training.warm_start` names. A run may name its own folder, which on the first day has none."""
@@ -35,7 +33,7 @@ def may_seed(earlier: Trained, config: Config, base: str | None) -> bool:
 
 
 def _check_fit(earlier: Trained, config: Config) -> None:
-    new, old = _shape(config), _shape(Config.model_validate(earlier.config))
+    new, old = _shape(config), _shape(Config.from_stored(earlier.config))
     if changed := [name for name in new | old if new.get(name) != old.get(name)]:
         raise InputError(
             f"`training.warm_start`: {earlier.root} differs from this config in {examples(changed)}. "
@@ -67,7 +65,7 @@ def prepared_for(prepared: Prepared, config: Config, run: RunFolder) -> Trained 
     # Held-out rows that the earlier model trained on would flatter the new one, in the gate too.
     held_out = [prepared.splits[name].first_time for name in ("validation", "test") if name in prepared.splits]
     # A random split goes by each row's hash, so the same proportions hold out the same rows.
-    alike = config.split.random and config.split.random == Config.model_validate(earlier.config).split.random
+    alike = config.split.random and config.split.random == Config.from_stored(earlier.config).split.random
     if held_out and min(held_out) <= earlier.splits["train"].last_time and not alike:
         raise InputError(
             f"`training.warm_start`: {earlier.root} was trained on days that this run holds out. "
@@ -91,5 +89,5 @@ def _shape(config: Config) -> dict[str, Any]:
     """Everything that decides what a weight means."""
     fields = declare_fields(config)
     shape = {field.name: (field.side, field.kind) for field in fields}
-    settings = {f"model.{name}": getattr(config.model, name) for name in _SHAPING}
+    settings = {f"model.{name}": value for name, value in config.model.weight_shaping().items()}
     return shape | settings | {"interval": config.interval, "the order of the features": list(shape)}

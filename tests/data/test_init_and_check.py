@@ -85,7 +85,7 @@ def test_check_warns_of_a_leak_and_of_one_interval(news):
 
 def test_check_shows_drift_from_a_run(news, news_run, tmp_path, ldri):
     news["interactions"]["path"]["Page Type"] = "brand new"
-    drift = ldri("check", saved(news, tmp_path), "--against", news_run.run.root, "--json").json["drift"]
+    drift = ldri("check", saved(news, tmp_path), "--against", news_run.folder, "--json").json["drift"]
     assert drift["distance"]["Page Type"] == 1
     assert drift["distance"]["position"] < 0.06
     assert drift["unknown_ids"]["item"]["now"] > 0.3 > drift["unknown_ids"]["item"]["training"]

@@ -67,7 +67,7 @@ def test_the_mixed_feed_adds_similar_channels_and_says_why(podcasts, tmp_path, l
 def test_a_trained_run_orders_the_episodes(news, news_run):
     episodes = news["items"]["path"].set_axis(["item", "released", "channel", *"abc"], axis=1)
     follows = pd.DataFrame({"user": ["003"], "channel": ["sport"]})
-    found = intent.feed(follows, follows, episodes, run=news_run.run.root, time="2024-04-05", size=5, baseline=True)
+    found = intent.feed(follows, follows, episodes, run=news_run.folder, time="2024-04-05", size=5, baseline=True)
     rows = pd.DataFrame(
         {"reader": "003", "story": found["item"], "seen": "2024-04-05", "Page Type": "", "position": np.nan}
     )

@@ -9,6 +9,7 @@ import ldri_tf
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.methods import create_method
 from ldri_tf.models.storage import load_method
+from tests import support
 
 
 def draws_around(call):
@@ -32,7 +33,7 @@ def _unseeded_afterwards():
 
 
 def test_loading_a_model(news_run):
-    assert draws_around(lambda: load_method(news_run.trained)) == draws_around(lambda: None)
+    assert draws_around(lambda: load_method(support.trained(news_run))) == draws_around(lambda: None)
 
 
 def test_training_a_retriever():
@@ -64,7 +65,7 @@ def test_the_configs_seed_decides_the_weights_and_a_custom_backbones_dropout(new
         keras.utils.set_random_seed(callers_seed)
         config = news_run.config.model_copy(deep=True)
         config.model.backbone, config.training.seed = f"{__name__}:Dropped", seed
-        matching = create_method(news_run.trained.features.schema, config).matching
+        matching = create_method(support.trained(news_run).features.schema, config).matching
         dropped = tf.function(matching.backbone, jit_compile=True)(tf.ones([8, 3, 16]), training=True)[0]
         return matching.embeddings.table.numpy().tolist(), dropped.numpy().tolist()
 

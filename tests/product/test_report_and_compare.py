@@ -10,6 +10,7 @@ import pytest
 import ldri_tf
 from ldri_tf.comparison import protocol
 from ldri_tf.config_file import load_config
+from tests import support
 from tests.support import train
 
 
@@ -19,7 +20,7 @@ def test_curves_show_what_was_planted_with_their_support(news_run):
     recency = desks.pivot(index="interval", columns="topic", values="recency")
     fall = recency.loc[0] - recency.loc[5]
     assert fall["politics"] > max(fall["sport"], fall["NA"], 0) + 0.03
-    assert desks.groupby("interval")["rows"].sum().tolist() == news_run.trained.features.schema.interval_rows
+    assert desks.groupby("interval")["rows"].sum().tolist() == support.trained(news_run).features.schema.interval_rows
 
 
 def test_the_report_is_self_contained_and_users_text_stays_text(news, tmp_path):
@@ -56,7 +57,7 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
     ]
     run = ldri_tf.load(tmp_path / "runs/nfm_ldri_seed0").scored()
     runs = [path for path in (tmp_path / "runs").iterdir() if "tafr" not in path.name]
-    windows = {path.name: ldri_tf.load(path).trained.config["model"].get("window") for path in runs}
+    windows = {path.name: support.trained(ldri_tf.load(path)).config["model"].get("window") for path in runs}
     assert windows == {"nfm_plain_seed0": None, "nfm_ldri_seed0": 2, "nfm_ldri_seed0_window0": 0}
     assert table.loc["nfm + ldri-iter", "map@5"] == pytest.approx(
         ldri_tf.metrics(run, score="score_iter")["aoa"]["map@5"]
