@@ -22,7 +22,7 @@ import tensorflow_recommenders as tfrs
 import tf_keras as keras
 from tensorflow.core.protobuf import saved_model_pb2
 
-as_written = tf.autograph.experimental.do_not_convert
+no_autograph = tf.autograph.experimental.do_not_convert
 """Marks a function for tf.data, which would otherwise spend start-up time rewriting its Python."""
 
 
@@ -45,4 +45,4 @@ def naming_full_disk(folder: str) -> Iterator[None]:
         raise
 
 
-__all__ = ["as_written", "keras", "naming_full_disk", "prefetched", "saved_model_pb2", "tf", "tfrs"]
+__all__ = ["keras", "naming_full_disk", "no_autograph", "prefetched", "saved_model_pb2", "tf", "tfrs"]

@@ -12,7 +12,7 @@ from ldri_tf.audio.learners import CROSS_ENTROPY, FEATURE_MATCHING, Alpr, Learne
 from ldri_tf.audio.settings import Networks, Snippets
 from ldri_tf.errors import InputError, quote
 from ldri_tf.io import files
-from ldri_tf.legacy_keras import as_written, prefetched, tf
+from ldri_tf.legacy_keras import no_autograph, prefetched, tf
 from ldri_tf.models.seeding import seeded
 from ldri_tf.models.storage import restore_checkpoint, save_checkpoint
 from ldri_tf.report.drawing import Picture, as_svg
@@ -36,11 +36,11 @@ def open_snippets(snippets: Snippets, seed: int | None = None) -> Iterator[tf.da
     with files.local_copy(f"{snippets.folder}/records") as local:
         paths = [f"{local}/{shard}.tfrecord" for shard in snippets.shards]
         order = paths if seed is None else np.random.default_rng(seed).permutation(paths)
-        rows = tf.data.TFRecordDataset(order).map(as_written(lambda record: tf.io.parse_single_example(record, spec)))
+        rows = tf.data.TFRecordDataset(order).map(no_autograph(lambda record: tf.io.parse_single_example(record, spec)))
         if seed is not None:
-            rows = rows.filter(as_written(lambda row: row["held_out"] == "0"))
+            rows = rows.filter(no_autograph(lambda row: row["held_out"] == "0"))
             rows = rows.shuffle(max(2, _SHUFFLED_BYTES // (2 * sizes.mels * sizes.frames)), seed).repeat()
-        yield prefetched(rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(as_written(decode)))
+        yield prefetched(rows.batch(sizes.batch_size, drop_remainder=seed is not None).map(no_autograph(decode)))
 
 
 def fit(learner: Learner, snippets: Snippets, steps: int, seed: int, resume_folder: str | None = None) -> History:

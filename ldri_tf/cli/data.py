@@ -75,7 +75,7 @@ def _describe_check(report: "CheckReport") -> list[Printable]:
         [["Split", "rows"], *([name, f"{rows:,}"] for name, rows in report["splits"].items())],
         [["Interval", "rows", ""], *bars],
         *(describe_drift(report["drift"]) if "drift" in report else []),
-        *([f"warning: {warning}" for warning in report["warnings"]] or ["No problems report."]),
+        *([f"warning: {warning}" for warning in report["warnings"]] or ["No problems found."]),
     ]
 
 

@@ -15,10 +15,10 @@ from ldri_tf.config.model import METHODS
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.curves import ALL, decline, topic_feature
 from ldri_tf.evaluation.metrics import average, per_group
+from ldri_tf.features.kinds import tokens_of
 from ldri_tf.features.schema import ITEM
 from ldri_tf.io import cells, stored
 from ldri_tf.io.lookup import Lookup
-from ldri_tf.io.tokens import split_values
 from ldri_tf.models.fusion import fuse, unfuse
 from ldri_tf.report import figures
 from ldri_tf.report.page import Section, data_sections
@@ -64,10 +64,8 @@ def _item_classes(comparison: Comparison, curves: pd.DataFrame, feature: str) ->
     topics = decline(curves).loc[feature].nlargest(12, "rows").sort_values("decline").index.tolist()
     third = max(1, len(topics) // 3)
     catalogue = stored.load(store.catalogue_uri("item"), [ITEM, field.name])
-    values, owner = stored.whole(catalogue[field.name]), np.arange(len(catalogue))
-    if field.kind == "multi_valued":
-        lists = split_values(values, field.separators)
-        values, owner = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
+    lists = tokens_of(field, stored.whole(catalogue[field.name]))
+    values, owner = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     classes = {"Recency-sensitive items": topics[-third:], "Recency-insensitive items": topics[:third]}
     return {
         title: Lookup(catalogue[ITEM].take(np.unique(owner[cells.mask(pc.is_in(values, pa.array(chosen)))])))

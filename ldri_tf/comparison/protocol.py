@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.config import Config
+from ldri_tf.config.data import FEATURE_KINDS
 from ldri_tf.config_file import Overrides, load_config
 from ldri_tf.features import vocabulary
 from ldri_tf.io.tables import Table
@@ -17,7 +18,6 @@ from ldri_tf.io.tokens import split_values
 _USER_FIELDS = ["user_active_degree", "is_live_streamer", "is_video_author"]
 _USER_FIELDS += ["follow_user_num_range", "fans_user_num_range", "friend_user_num_range"]
 _ITEM_FIELDS = ["music_id", "tag", "video_type", "upload_type", "music_type"]
-_NO_FEATURES: dict[str, Any] = {"categorical": [], "numeric": [], "multi_valued": [], "vectors": []}
 MODEL = {
     "matching_loss_weight": 0.6,
     "fusion_weight": 0.5,
@@ -26,10 +26,10 @@ MODEL = {
     "min_interval_rows": 0,
     "expert_hidden": [256, 128],
 }
-SETTINGS = {
+SETTINGS: dict[str, Any] = {
     "interactions.label": {"any_of": ["is_like", "is_comment", "is_follow", "is_forward", "is_profile_enter"]},
     "interactions.random_exposure": None,
-    **{f"{table}.{kind}": none for table in ("interactions", "users", "items") for kind, none in _NO_FEATURES.items()},
+    **{f"{table}.{kind}": [] for table in ("interactions", "users", "items") for kind in FEATURE_KINDS},
     "users.categorical": _USER_FIELDS,
     "items.categorical": _ITEM_FIELDS,
     "interval": {"unit": "day", "count": 30},

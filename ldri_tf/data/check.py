@@ -17,8 +17,9 @@ from ldri_tf.data.entity_tables import open_table, read_catalogue
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
 from ldri_tf.data.rejects import FILE, ROW, count_hours, day_range, first_rejects, reject_strays
 from ldri_tf.data.splits import SPLITS, SplitFiles, plan_split
-from ldri_tf.features import vocabulary
+from ldri_tf.features import numeric
 from ldri_tf.features.intervals import HOUR, Intervals
+from ldri_tf.features.kinds import Form, form_of, kind_of
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, declare_fields
 from ldri_tf.io import stored
 from ldri_tf.io.sources import Source
@@ -151,7 +152,7 @@ def check_sample(sample: Sample) -> CheckReport:
         validation.check_splits(config, splitter, splits, time.min(), time.max())
     histogram = np.bincount(interval, minlength=intervals.count + 1)
     few = np.sort(np.argsort(rows[HASH].to_numpy())[:_LEAK_ROWS])
-    features = [field for field in declare_fields(config) if field.kind != "vectors" and field.name not in IDS.values()]
+    features = [field for field in declare_fields(config) if form_of(field) is not Form.FLOATS and not field.is_id]
     predictive = {field.column: _auc_alone(field, rows[field.name].take(few), label[few]) for field in features}
     warnings = [
         f"{column!r} alone predicts the label with an AUC of {auc:.2f}. If it is known only after the item was "
@@ -198,9 +199,9 @@ def _unknown_share(ids: pa.ChunkedArray, split: np.ndarray, config: Config) -> f
 def _auc_alone(field: Field, values: pa.ChunkedArray, label: np.ndarray) -> float:
     """The AUC, on half of the rows, of the label rate that each value had in the other half."""
     plain = stored.plain(values)
-    if field.kind == "numeric":
+    if not kind_of(field).has_vocabulary:
         numbers = plain.to_numpy(zero_copy_only=False)
-        codes = vocabulary.bin_codes(vocabulary.fit_bins(field, numbers, 32), numbers)
+        codes = numeric.bin_codes(numeric.fit_bins(field, numbers, 32), numbers)
     else:
         codes = pc.dictionary_encode(plain).indices.to_numpy()
     fitted = np.random.default_rng(0).random(len(label)) < 0.5

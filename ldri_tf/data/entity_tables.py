@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.data.catalogue import AS_OF, SINCE_ALWAYS, are_distinct, with_blank_first_versions
 from ldri_tf.errors import InputError, quote
+from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import IDS, RELEASED, Field
 from ldri_tf.io import cells
 from ldri_tf.io.stored import whole
@@ -22,23 +23,6 @@ class TableRows(NamedTuple):
 
     rows: pa.Table
     counts: Counter[str]
-
-
-def read_features(block: Block, fields: list[Field]) -> tuple[dict[str, pa.Array], list[Fault]]:
-    """The fields' raw values: text, float64 or lists of float32."""
-    columns, faults = {}, []
-    for field in fields:
-        if field.kind == "numeric":
-            values, fault = cells.numbers(block, field.column)
-            columns[field.name] = pa.array(values)
-            faults.append(fault)
-        elif field.kind == "vectors":
-            columns[field.name] = cells.vectors(block, field.column)
-        elif field.kind == "multi_valued":
-            columns[field.name] = cells.delimited(block, field.column, field.separators)
-        else:
-            columns[field.name] = (cells.ids if field.name in IDS.values() else cells.tokens)(block, field.column)
-    return columns, faults
 
 
 def side_columns(config: Config, side: str) -> list[str]:

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.data.catalogue import Catalogue
-from ldri_tf.data.entity_tables import read_features, side_columns
+from ldri_tf.data.entity_tables import side_columns
 from ldri_tf.data.labels import labels
 from ldri_tf.data.rejects import FILE, ROW, reject_faulty
 from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER, Field
 from ldri_tf.io import cells
 from ldri_tf.io.lookup import hash_text, mix
@@ -104,13 +105,13 @@ class Cleaner:
         if "item" in self.catalogues:
             columns[RELEASED] = self.catalogues["item"].values(RELEASED, columns[table_row("item")])
         row_hash = mix(mix(hash_text(columns[USER]) ^ time.view(np.uint64)) ^ hash_text(columns[ITEM]))
-        interval = self.intervals.of(time, columns[RELEASED].to_numpy()).astype(np.int32)
+        interval = self.intervals.bucketize(time, columns[RELEASED].to_numpy()).astype(np.int32)
         return pa.table(columns | {INTERVAL: interval, HASH: row_hash})
 
     def count(self, rows: pa.Table) -> Counter[str]:
         """How many cleaned rows there are, and how many fall under each rule."""
         time, released = rows[TIME].to_numpy(), rows[RELEASED].to_numpy()
-        early = (released != 0) & (self.intervals.position(time) < self.intervals.position(released))
+        early = (released != 0) & (self.intervals.age_axis(time) < self.intervals.age_axis(released))
         keys = np.sort(rows[HASH].to_numpy() ^ rows[LABEL].to_numpy())
         counts = {
             "kept": len(rows),

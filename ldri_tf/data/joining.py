@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
 from ldri_tf.data.catalogue import Catalogue, versions_uri
-from ldri_tf.data.entity_tables import read_features, side_columns
+from ldri_tf.data.entity_tables import side_columns
 from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
 from ldri_tf.io import stored
 from ldri_tf.io.tables import Block, Table

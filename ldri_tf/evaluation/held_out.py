@@ -48,7 +48,7 @@ class HeldOut:
         intervals, time, released = self.store.schema.intervals, chunk["time"].to_numpy(), chunk[RELEASED].to_numpy()
         self._items.append(count_items(chunk))
         self._interval_rows += np.bincount(chunk["release_interval"].drop_null().to_numpy(), minlength=intervals.count)
-        ages = (intervals.position(time) - intervals.position(released))[released != 0]
+        ages = (intervals.age_axis(time) - intervals.age_axis(released))[released != 0]
         self._oldest = max(self._oldest, int(ages.max(initial=0)))
         self._first, self._last = min(self._first, int(time.min())), max(self._last, int(time.max()))
 

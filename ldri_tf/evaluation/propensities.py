@@ -25,10 +25,10 @@ def fit_gamma(popularity: np.ndarray, showings: np.ndarray) -> float | None:
 def live_items(intervals: Intervals, released: np.ndarray, first: int, last: int, oldest: int) -> np.ndarray:
     """By interval, the time that items spent in it between two moments. Items past the age `oldest` are gone.
 
-    Times and ages are on the axis of `Intervals.position`.
+    Times and ages are on the axis of `Intervals.age_axis`.
     """
-    positions, items = np.unique(intervals.position(released[released != 0]), return_counts=True)
-    start, end = intervals.position(first) - positions, intervals.position(last) + 1 - positions
+    positions, items = np.unique(intervals.age_axis(released[released != 0]), return_counts=True)
+    start, end = intervals.age_axis(first) - positions, intervals.age_axis(last) + 1 - positions
     edges = np.minimum([0, *intervals.scaled_edges, oldest + 1], oldest + 1)
     return np.diff([np.sum(items * (np.clip(edge, start, end) - start)) for edge in edges]).astype(np.float64)
 

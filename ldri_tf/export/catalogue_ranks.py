@@ -31,13 +31,13 @@ def rank_positives(method: Method, store: FeatureStore, prepared: Prepared, spli
     signatures = Signatures(method, store, items)
     rank = tf.function(signatures.rank, autograph=False, reduce_retracing=True)
     requests = to_arrays(rows, {name: spec for name, spec in signatures.specs[RANK].items() if name != CANDIDATES})
-    ids, released = items[ITEM].to_numpy(), intervals.position(items[RELEASED].to_numpy())
+    ids, released = items[ITEM].to_numpy(), intervals.age_axis(items[RELEASED].to_numpy())
     chunks = [tf.constant(ids[None, start : start + _ITEMS_AT_ONCE]) for start in range(0, len(ids), _ITEMS_AT_ONCE)]
 
     def score(row: int) -> np.ndarray:
         request = {name: tf.constant(values[row : row + 1]) for name, values in requests.items()}
         scores = np.concatenate([rank(request | {CANDIDATES: chunk})["score"][0] for chunk in chunks])
-        later = released > intervals.position(requests[TIME][row])
+        later = released > intervals.age_axis(requests[TIME][row])
         later[place[row]] = False
         return np.where(later, np.nan, scores)
 

@@ -8,12 +8,13 @@ from ldri_tf.config import Config
 from ldri_tf.data.catalogue import blank_rows, open_live_items
 from ldri_tf.errors import InputError
 from ldri_tf.export.raw_inputs import Index
-from ldri_tf.features.encoding import FeatureStore, to_batch
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY
 from ldri_tf.features.schema import IDS, ITEM, RELEASED
 from ldri_tf.io import cells, stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.batches import to_tensor
 from ldri_tf.models.methods.base import Method
 from ldri_tf.scoring.row_scorer import terms_in_chunks
 
@@ -46,7 +47,7 @@ class Catalogue(tf.Module):
         self.index = Index(stored.whole(table[IDS[side]]))
         table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
         if side == "item":
-            self.starts = _variable(store.schema.intervals.start(table[RELEASED].to_numpy()))
+            self.starts = _variable(store.schema.intervals.release_position(table[RELEASED].to_numpy()))
         encoded = store.encode_once(table, store.schema.of_side(side))
         # A function, so that saving does not track the Keras model and trace each of its layers.
         self._side_terms = lambda features: method.side_terms(features, side)
@@ -76,7 +77,7 @@ def _variable(values: np.ndarray | tf.Tensor) -> tf.Variable:
 def _stored(column: pa.Array) -> list[tf.Variable]:
     if pa.types.is_list(column.type):  # Padded, one long list would widen every row.
         return [_variable(np.append(column.values.to_numpy(), np.int32(-1))), _variable(column.offsets.to_numpy())]
-    return [_variable(to_batch({"": column})[""])]
+    return [_variable(to_tensor(column))]
 
 
 def _gather(column: list[tf.Variable], places: tf.Tensor) -> tf.Tensor:

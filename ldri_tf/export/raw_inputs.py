@@ -1,4 +1,4 @@
-"""From raw values to a model's inputs in TensorFlow ops: `io.tokens` and `features.encoding`, for a SavedModel."""
+"""A request's times and strings in TensorFlow ops: checks, release intervals and lookups."""
 
 import time
 from typing import Any
@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY, ArrayOps, Intervals
-from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Field
-from ldri_tf.features.vocabulary import spellings
-from ldri_tf.io.tokens import LIST_PUNCTUATION, MAX_LIST_VALUES, WHOLE_NUMBER, list_rewrites
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL
+from ldri_tf.io.tokens import WHOLE_NUMBER
 from ldri_tf.legacy_keras import tf
 
 _YEAR_1800, _YEAR_1973, _YEAR_2033 = -5_400_000_000, 100_000_000, 1_990_000_000
@@ -28,8 +26,8 @@ class TensorOps(ArrayOps):
 
 
 def time_features(intervals: Intervals, seconds: tf.Tensor, start: tf.Tensor) -> dict[str, tf.Tensor]:
-    """The interval and the day of each row, flat. `seconds` is broadcast against `start`, from `Intervals.start`."""
-    interval = intervals.since(seconds, start, TensorOps)
+    """The interval and the day of each row, flat. `seconds` is broadcast against the release positions."""
+    interval = intervals.bucketize_from(seconds, start, TensorOps)
     day = tf.broadcast_to(intervals.day(seconds, TensorOps), tf.shape(interval))
     return {name: tf.cast(tf.reshape(x, [-1]), tf.int32) for name, x in {INTERVAL: interval, DAY_NUMBER: day}.items()}
 
@@ -97,37 +95,3 @@ class Index(tf.Module):
         codes = self._lookup(text)
         missed = tf.where(tf.equal(codes, 0))
         return tf.tensor_scatter_nd_update(codes, missed, self.find(tf.gather_nd(text, missed)))
-
-
-class Encoder(tf.Module):
-    def __init__(self, store: FeatureStore) -> None:
-        super().__init__()
-        fields = [field for field in store.schema.fields if field.kind in ("categorical", "multi_valued")]
-        self.indexes = [Index(*spellings(field, store.tokens(field))) for field in fields]
-        self._position = [field.name for field in fields].index
-
-    def __call__(self, field: Field, values: tf.Tensor) -> tf.Tensor:
-        if field.kind == "vectors":
-            return tf.ensure_shape(values, [None, field.size])
-        if field.kind == "numeric":
-            reached = tf.cast(values[:, None] >= tf.constant([-np.inf, *field.edges], values.dtype), tf.int32)
-            return tf.reduce_sum(reached, axis=1)  # NaN reaches no edge.
-        index = self.indexes[self._position(field.name)]
-        if field.kind == "categorical":
-            return index.find(values)
-        return tf.ragged.map_flat_values(index.find, _split_values(field, values))
-
-
-def _split_values(field: Field, cells: tf.Tensor) -> tf.RaggedTensor:
-    """`io.tokens.split_values`. The lists stay ragged: padded, one long list would widen every row."""
-    cells = tf.strings.strip(cells)
-    for applies_to, pattern, replacement in list_rewrites(field.separators, field.array_literals):
-        applies = tf.strings.regex_full_match(cells, f"(?s:.*?)(?:{applies_to})(?s:.*)")
-        cells = tf.where(applies, tf.strings.regex_replace(cells, pattern, replacement), cells)
-    places, parts, shape = tf.raw_ops.StringSplit(input=cells, delimiter=field.separators)
-    short = require(shape[1] <= MAX_LIST_VALUES, f"{field.name} is over the limit of {MAX_LIST_VALUES} values.")
-    with tf.control_dependencies([short]):
-        parts = tf.strings.regex_replace(parts, LIST_PUNCTUATION, "")
-    filled = tf.where(tf.not_equal(parts, ""))[:, 0]
-    rows = tf.gather(places[:, 0], filled)
-    return tf.RaggedTensor.from_value_rowids(tf.gather(parts, filled), rows, shape[0], validate=False)

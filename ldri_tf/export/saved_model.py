@@ -16,6 +16,7 @@ from ldri_tf.config import Config
 from ldri_tf.export.catalogues import live_catalogue
 from ldri_tf.export.signatures import Signatures
 from ldri_tf.features import records
+from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import ITEM, TIME
 from ldri_tf.io import files, stored
 from ldri_tf.legacy_keras import saved_model_pb2, tf
@@ -92,7 +93,7 @@ def _sample_requests(signatures: Signatures, trained: Trained, items: pa.Table, 
     store, user = trained.features, next(stored.batches(trained.features.catalogue_uri("user")))[:1]
     row = {name: table[name][:1] for table in (user, items) for name in table.column_names} | {TIME: [time]}
     for field in store.schema.of_side("context"):
-        if field.kind in ("categorical", "multi_valued") and field.size > 1:
+        if kind_of(field).has_vocabulary and field.size > 1:
             row[field.name] = store.tokens(field)[:1]
     default = to_arrays(pa.table(row), signatures.specs[DEFAULT])
     # NaN is legal for TF Serving, but most JSON tools refuse it.

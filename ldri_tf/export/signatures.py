@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.export.catalogues import Catalogue
-from ldri_tf.export.raw_inputs import Encoder, SecondsCheck, TensorOps, require, time_features
+from ldri_tf.export.kinds import Encoder, input_spec
+from ldri_tf.export.raw_inputs import SecondsCheck, TensorOps, require, time_features
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import RELEASED, TIME, USER, Field
+from ldri_tf.features.schema import RELEASED, TIME, USER
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import add_terms
@@ -30,9 +31,10 @@ class Signatures:
         logged = np.array([self.schema.first_time, self.schema.last_time])
         self._time_checks = {TIME: SecondsCheck(logged), RELEASED: SecondsCheck(np.append(released, logged))}
         text, seconds = Spec("string"), Spec("int64")
-        context = {field.name: _spec(field) for field in self.schema.of_side("context")}
+        context = {field.name: input_spec(field) for field in self.schema.of_side("context")}
         self.specs = {
-            DEFAULT: {field.name: _spec(field) for field in self.schema.fields} | {TIME: seconds, RELEASED: seconds},
+            DEFAULT: {field.name: input_spec(field) for field in self.schema.fields}
+            | {TIME: seconds, RELEASED: seconds},
             RANK: {USER: text, CANDIDATES: Spec("string", (-1, -1)), TIME: seconds} | context,
         }
         self.functions = {DEFAULT: self.serving_default, RANK: self.rank}
@@ -40,7 +42,7 @@ class Signatures:
     def serving_default(self, inputs: Inputs) -> Scores:
         inputs = self._checked(inputs)
         features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
-        start = self.schema.intervals.start(inputs[RELEASED], TensorOps)
+        start = self.schema.intervals.release_position(inputs[RELEASED], TensorOps)
         return self.method.score(features | time_features(self.schema.intervals, inputs[TIME], start))
 
     def rank(self, inputs: Inputs) -> Scores:
@@ -72,9 +74,3 @@ class Signatures:
         checks = [check(name, inputs[name]) for name, check in self._time_checks.items() if name in inputs]
         with tf.control_dependencies([require(same, "Every input must have the same number of rows."), *checks]):
             return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))
-
-
-def _spec(field: Field) -> Spec:
-    if field.kind == "vectors":
-        return Spec("float32", (-1, field.size))
-    return Spec(field.dtype if field.kind == "numeric" else "string")

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import Field, Schema
-from ldri_tf.features.vocabulary import bin_codes, spellings, vector_matrix
+from ldri_tf.features.vocabulary import spellings
 from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup
-from ldri_tf.io.tokens import split_values
 
 Encoded = dict[str, pa.Array]
 """By field name: int32 codes, lists of them, or fixed-size lists of float32."""
@@ -56,7 +56,7 @@ class FeatureStore:
 
     def counts(self, field: Field) -> np.ndarray:
         """The training rows that hold each code, from 0."""
-        if field.kind == "numeric":
+        if not kind_of(field).has_vocabulary:
             return np.array(field.shares) * self.schema.train_rows
         return stored.load(self._vocabulary_uri(field.name), ["count"])["count"].to_numpy()
 
@@ -68,14 +68,7 @@ class FeatureStore:
         return {field.name: FeatureStore(self.folder).encode(rows, [field])[field.name] for field in fields}
 
     def encode_values(self, field: Field, values: pa.Array) -> pa.Array:
-        if field.kind == "numeric":
-            return pa.array(bin_codes(field, values.to_numpy(zero_copy_only=False)))
-        if field.kind == "vectors":
-            return pa.FixedSizeListArray.from_arrays(vector_matrix(field, values, field.size).ravel(), field.size)
-        if field.kind == "categorical":
-            return pa.array(self.codes(field, values))
-        lists = split_values(values, field.separators, field.array_literals)
-        return pa.ListArray.from_arrays(lists.offsets, self.codes(field, lists.values))
+        return kind_of(field).encode(field, values, functools.partial(self.codes, field))
 
     def codes(self, field: Field, tokens: pa.Array) -> np.ndarray:
         """Each token's code, and 0 if it is out of the vocabulary."""
@@ -84,18 +77,3 @@ class FeatureStore:
             self._lookups[field.name] = Lookup(keys), np.append(np.int32(0), codes)
         lookup, codes = self._lookups[field.name]
         return codes[lookup.find(tokens) + 1]
-
-
-def to_batch(encoded: Encoded) -> dict[str, np.ndarray]:
-    """Arrays for a model. Lists of codes are padded with -1."""
-    batch = {}
-    for name, values in encoded.items():
-        if pa.types.is_fixed_size_list(values.type):
-            batch[name] = values.flatten().to_numpy().reshape(len(values), values.type.list_size)
-        elif pa.types.is_list(values.type):
-            lengths = np.diff(values.offsets.to_numpy())
-            batch[name] = np.full((len(values), lengths.max(initial=1)), -1, np.int32)
-            batch[name][np.arange(batch[name].shape[1]) < lengths[:, None]] = values.flatten().to_numpy()
-        else:
-            batch[name] = values.to_numpy()
-    return batch

@@ -52,7 +52,7 @@ class Intervals(BaseModel):
 
     @property
     def scaled_edges(self) -> list[int]:
-        """The edges on the axis of `position`."""
+        """The edges on the axis of `age_axis`."""
         return [edge * {"hour": HOUR, "day": 1, "week": 7}[self.unit] for edge in self.edges]
 
     def local(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
@@ -63,21 +63,21 @@ class Intervals(BaseModel):
         """The calendar day, counted from 1970."""
         return self.local(time, ops) // DAY
 
-    def position(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+    def age_axis(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """Times on the axis along which ages are measured: seconds for hours, else calendar days."""
         return time if self.unit == "hour" else self.day(time, ops)
 
-    def start(self, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
-        """The position of each release. A missing one is so far ahead that `since` can tell."""
-        return ops.where(released == 0, _FAR, self.position(released, ops))
+    def release_position(self, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+        """Each release on the age axis. A missing one maps to a sentinel, which gives the unknown interval."""
+        return ops.where(released == 0, _FAR, self.age_axis(released, ops))
 
-    def since(self, time: Any, start: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+    def bucketize_from(self, time: Any, start: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """The interval of each row. A row before the release is in interval 0."""
-        age = ops.where(time == 0, -_FAR, self.position(time, ops)) - start
+        age = ops.where(time == 0, -_FAR, self.age_axis(time, ops)) - start
         return ops.step([-int(_FAR) // 2, *self.scaled_edges], [self.count, *range(self.count)], age)
 
-    def of(self, time: Any, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
-        return self.since(time, self.start(released, ops), ops)
+    def bucketize(self, time: Any, released: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
+        return self.bucketize_from(time, self.release_position(released, ops), ops)
 
     def labels(self) -> list[str]:
         """Each interval's ages, such as "0", "3-6" and "29+"."""

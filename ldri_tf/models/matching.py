@@ -8,7 +8,8 @@ from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones import create_backbone
 from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms
-from ldri_tf.models.embeddings import Features, FieldEmbeddings
+from ldri_tf.models.batches import Features
+from ldri_tf.models.embeddings import FieldEmbeddings
 
 
 class Matching(keras.layers.Layer):

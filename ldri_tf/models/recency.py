@@ -6,7 +6,8 @@ from ldri_tf.config.model import PerceptronSettings, Training
 from ldri_tf.features.schema import ITEM, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import FieldDense
-from ldri_tf.models.embeddings import Features, FieldEmbeddings
+from ldri_tf.models.batches import Features
+from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.noise import Dropout
 
 

@@ -5,9 +5,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from ldri_tf.features.kinds import Form, form_of
 from ldri_tf.features.schema import DAY_NUMBER, ITEM, LABEL, Schema
 from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features, padded
 
 BUCKETS = 200
 _SNAPSHOTS = 32
@@ -21,7 +22,7 @@ class TokenRates(keras.layers.Layer):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        coded = [field for field in schema.of_side("item") if field.kind != "vectors"]
+        coded = [field for field in schema.of_side("item") if form_of(field) is not Form.FLOATS]
         self.fields = tuple([field for field in coded if field.name != ITEM] or coded)
         self.starts = tuple(accumulate((field.size for field in self.fields), initial=0))
         first, last = (schema.intervals.day(time) for time in (schema.first_time, schema.last_time))
@@ -34,19 +35,16 @@ class TokenRates(keras.layers.Layer):
         """[B, T]: each row's tokens, and 0 for unknown ones and padding."""
         columns = []
         for field, start in zip(self.fields, self.starts, strict=False):
-            codes = features[field.name] if field.kind == "multi_valued" else features[field.name][:, None]
-            if isinstance(codes, tf.RaggedTensor):
-                codes = codes.to_tensor(0, shape=[None, field.usual_length])
-            codes = tf.pad(codes, [(0, 0), (0, field.usual_length)])[:, : field.usual_length]
-            columns.append(tf.ensure_shape(tf.where(codes > 0, codes + start, 0), [None, field.usual_length]))
+            codes = tf.reshape(padded(features[field.name], field), [-1, field.usual_length])
+            columns.append(tf.where(codes > 0, codes + start, 0))
         return tf.concat(columns, axis=1)
 
-    def fit(self, batches: Iterable[dict[str, np.ndarray]]) -> None:
+    def fit(self, batches: Iterable[Features]) -> None:
         shown, liked = np.zeros((2, len(self.days) + 1, self.starts[-1]), np.float32)
         for batch in batches:
             cells = np.searchsorted(self.days, batch[DAY_NUMBER], "right")[:, None] + 1, self.tokens(batch).numpy()
             np.add.at(shown, cells, np.float32(1))
-            np.add.at(liked, cells, batch[LABEL].astype(np.float32)[:, None])
+            np.add.at(liked, cells, np.asarray(batch[LABEL], np.float32)[:, None])
         liked[:, 0] = 0
         rates = np.cumsum(liked, axis=0, out=liked) / (np.cumsum(shown, axis=0, out=shown) + 0.01)
         self.buckets.assign(np.minimum(np.ceil(BUCKETS * rates), BUCKETS - 1).astype(np.uint8).ravel())

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ldri_tf.data import validation
 from ldri_tf.data.catalogue import blank_rows, joined_values, latest_versions, versions_uri
@@ -15,10 +14,10 @@ from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
 from ldri_tf.features import vocabulary
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import Intervals
+from ldri_tf.features.kinds import Fitted, kind_of
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
 from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup
-from ldri_tf.io.tokens import split_values
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
 from ldri_tf.preprocess.summary import write_rejects
@@ -105,32 +104,17 @@ def _describe_splits(shards: pa.Table, job: Job, summary: LogSummary) -> dict[st
     return {name: split for name, split in splits.items() if split.rows}
 
 
-def _fit_field(field: Field, uris: dict[str, str], job: Job) -> tuple[Field, pa.Table | None]:
-    """The field with its learned settings, and its vocabulary if it has one."""
+def _fit_field(field: Field, uris: dict[str, str], job: Job) -> Fitted:
+    kind, sample, counts = kind_of(field), None, None
     column = _column(field, job) if field.joined else None
 
     def values(counted: pa.ChunkedArray) -> pa.Array:
+        """A joined field was counted by its table's rows."""
         return stored.whole(counted) if column is None else column.take(stored.whole(counted))
 
-    settings = job.config.vocabulary
-    sample = (
-        None
-        if field.kind == "categorical"
-        else values(stored.read_ipc(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])
-    )
-    if field.kind == "vectors":
-        return field if field.size else vocabulary.fit_vector(field, sample), None
-    if field.kind == "numeric":
-        numbers = np.asarray(sample)
-        # A warm start's fields come with their bins and scales.
-        field = field if field.size else vocabulary.fit_bins(field, numbers, settings.numeric_bins)
-        shares = np.bincount(vocabulary.bin_codes(field, numbers), minlength=field.size) / len(numbers)
-        return field.model_copy(update={"shares": shares.tolist()}), None
-    totals = stored.read_ipc(uris[table_row(field.side) if field.joined else field.name])
-    counted = vocabulary.count_tokens(field, values(totals["token"]), totals["count"].to_numpy())
-    tokens = vocabulary.fit_vocabulary(counted, settings)
-    update = {"size": len(tokens)}
-    if field.kind == "multi_valued":
-        lengths = pc.list_value_length(split_values(sample, field.separators)).to_numpy()
-        update["usual_length"] = max(1, int(np.quantile(lengths, 0.99, method="higher")))
-    return field.model_copy(update=update), tokens
+    if kind.sample_rows:
+        sample = values(stored.read_ipc(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])
+    if kind.has_vocabulary:
+        counts = stored.read_ipc(uris[table_row(field.side) if field.joined else field.name])
+        counts = pa.table({"token": values(counts["token"]), "count": counts["count"]})
+    return kind.fit(field, sample, counts, job.config.vocabulary)

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from ldri_tf.data.catalogue import keep_last
 from ldri_tf.data.interactions import table_row
+from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, Field
 from ldri_tf.features.vocabulary import total_by
 from ldri_tf.io import stored
 
 POPULARITY, SHARDS, STRAYS = "@popularity", "@shards", "@strays"
-_SAMPLE_ROWS = {"numeric": 50_000, "multi_valued": 20_000, "vectors": 2_000}
 
 
 class MergeableStats(NamedTuple):
@@ -83,13 +83,13 @@ def latest_key(side: str) -> str:
 def training_stats(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, MergeableStats]]:
     """What the schema and vocabularies are fitted to. A joined field is counted by its table's rows."""
     sources = {field.name: table_row(field.side) if field.joined else field.name for field in fields}
-    counted = [sources[field.name] for field in fields if field.kind in ("categorical", "multi_valued")]
+    counted = [sources[field.name] for field in fields if kind_of(field).has_vocabulary]
     for column in dict.fromkeys([*counted, INTERVAL]):
         yield column, MergeableStats(total_by(rows[column]), _add_counts)
     yield POPULARITY, MergeableStats(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
     for field in fields:
-        if field.kind in _SAMPLE_ROWS:
-            reduce = functools.partial(_lowest_hashes, _SAMPLE_ROWS[field.kind])
+        if sample_rows := kind_of(field).sample_rows:
+            reduce = functools.partial(_lowest_hashes, sample_rows)
             yield (
                 sample_key(field),
                 MergeableStats(reduce(pa.table({HASH: rows[HASH], "value": rows[sources[field.name]]})), reduce),

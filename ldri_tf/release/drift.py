@@ -9,6 +9,7 @@ from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY
+from ldri_tf.features.kinds import Form, form_of, kind_of
 from ldri_tf.features.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
 from ldri_tf.io import files, stored
 from ldri_tf.release.registry import Registry
@@ -31,8 +32,10 @@ def drift(store: FeatureStore, rows: pa.Table) -> Drift:
     schema = store.schema
     rows = rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _ROWS)).astype(int))
     time = rows[TIME].to_numpy()
-    intervals = np.bincount(schema.intervals.of(time, rows[RELEASED].to_numpy()), minlength=schema.intervals.count + 1)
-    fields = [field for field in schema.fields if field.kind != "vectors" and field.name in rows.column_names]
+    intervals = np.bincount(
+        schema.intervals.bucketize(time, rows[RELEASED].to_numpy()), minlength=schema.intervals.count + 1
+    )
+    fields = [field for field in schema.fields if form_of(field) is not Form.FLOATS and field.name in rows.column_names]
     counted = {field.name: counts for field in fields if (counts := _counts(store, field, rows[field.name]))}
     return {
         "model_age_days": round((int(time.max()) - schema.last_time) / DAY, 2),
@@ -52,11 +55,11 @@ def drift(store: FeatureStore, rows: pa.Table) -> Drift:
 def _counts(store: FeatureStore, field: Field, column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
     """Rows by code in training and now, with all but the commonest codes in one bucket. None if its kind changed."""
     values = stored.plain(column)
-    if pa.types.is_floating(values.type) != (field.kind == "numeric") or pa.types.is_nested(values.type):
+    if values.type != kind_of(field).raw_type:
         return None
     codes = FeatureStore(store.folder).encode_values(field, values)
-    codes = (codes.flatten() if field.kind == "multi_valued" else codes).to_numpy()
-    last = field.size if field.kind == "numeric" else _COMMON_VALUES
+    codes = (codes.flatten() if form_of(field) is Form.CODES else codes).to_numpy()
+    last = _COMMON_VALUES if kind_of(field).has_vocabulary else field.size
     trained = np.bincount(np.minimum(np.arange(field.size), last), store.counts(field), last + 1)
     return trained, np.bincount(np.minimum(codes, last), minlength=last + 1)
 

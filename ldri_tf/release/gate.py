@@ -15,6 +15,7 @@ from ldri_tf.config.release import Gate
 from ldri_tf.evaluation.metrics import average, per_group
 from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
 from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.kinds import is_category
 from ldri_tf.features.schema import ITEM, LABEL, RELEASED, TIME, USER
 from ldri_tf.release.drift import drift, features_of
 from ldri_tf.release.evidence import FEWEST_USERS, describe, gauc_change, not_clearly_worse, shown_not_worse, user_mean
@@ -122,10 +123,10 @@ class Trial:
 
     def _slices(self) -> Iterator[tuple[str, np.ndarray]]:
         schema, rows = self.store.schema, self.rows
-        context = [field for field in schema.of_side("context") if field.kind == "categorical"]
+        context = [field for field in schema.of_side("context") if is_category(field)]
         codes = {name: column.to_numpy() for name, column in self.store.encode(rows, [schema[ITEM], *context]).items()}
         yield from {"cold items": codes[ITEM] == 0, "warm items": codes[ITEM] != 0}.items()
-        interval = schema.intervals.of(rows[TIME].to_numpy(), rows[RELEASED].to_numpy())
+        interval = schema.intervals.bucketize(rows[TIME].to_numpy(), rows[RELEASED].to_numpy())
         young = interval <= np.median(interval)
         yield from {"younger half": young, "older half": ~young}.items()
         for field in context:

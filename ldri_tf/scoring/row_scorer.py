@@ -6,12 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from ldri_tf.data.joining import Column
-from ldri_tf.features.encoding import Encoded, FeatureStore, to_batch
+from ldri_tf.features.encoding import Encoded, FeatureStore
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, OUTPUTS
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms, add_terms
-from ldri_tf.models.embeddings import Features
-from ldri_tf.models.methods import field_spec
+from ldri_tf.models.batches import Features, field_spec, to_tensors
 from ldri_tf.models.methods.base import Method, Scores
 
 _ROWS_AT_ONCE = 4096
@@ -21,8 +20,8 @@ def terms_in_chunks(side_terms: Callable[[Features], Terms], encoded: Encoded) -
     """`Method.side_terms` of any number of rows."""
     parts = []
     for start in range(0, len(next(iter(encoded.values()))), _ROWS_AT_ONCE):
-        batch = to_batch({name: column[start : start + _ROWS_AT_ONCE] for name, column in encoded.items()})
-        parts.append(side_terms({name: tf.constant(column) for name, column in batch.items()}))
+        chunk = {name: column[start : start + _ROWS_AT_ONCE] for name, column in encoded.items()}
+        parts.append(side_terms(to_tensors(chunk)))
     return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}
 
 

@@ -56,7 +56,7 @@ class TableScorer:
         if not len(block):
             return ADDED.empty_table()
         time, released = (columns[name].expand().to_numpy() for name in (TIME, RELEASED))
-        interval = intervals.of(time, released).astype(np.int32)
+        interval = intervals.bucketize(time, released).astype(np.int32)
         scores = self._score_rows(columns, time, interval)
         return pa.table([*scores, pa.array(interval, mask=interval == intervals.count)], schema=ADDED)
 

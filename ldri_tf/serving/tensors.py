@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.features.schema import Field
-from ldri_tf.features.vocabulary import vector_matrix
+from ldri_tf.features.numeric import vector_matrix
 from ldri_tf.io.stored import whole
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
@@ -37,8 +36,7 @@ def to_arrays(rows: pa.Table, specs: dict[str, Spec]) -> Arrays:
             gap = {"string": "", "int64": 0}.get(spec.dtype, np.nan)
             arrays[name] = np.full((len(rows), *spec.shape[1:]), gap, dtype)
         elif len(spec.shape) == 2:
-            field = Field(name=name, column=name, side="", kind="vectors")
-            arrays[name] = vector_matrix(field, whole(rows[name]), spec.shape[1])
+            arrays[name] = vector_matrix(whole(rows[name]), spec.shape[1], name)
         else:
             column = rows[name].cast(pa.string()) if spec.dtype == "string" else rows[name]
             with np.errstate(over="ignore"):

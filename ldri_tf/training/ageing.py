@@ -5,7 +5,10 @@ import pandas as pd
 
 from ldri_tf.evaluation.curves import ALL
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, Field
+from ldri_tf.features.kinds import topic_fields
+from ldri_tf.features.schema import INTERVAL, LABEL, Field
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.batches import Features
 from ldri_tf.training.inputs import Records
 from ldri_tf.training.scoring import Scorer
 
@@ -20,43 +23,43 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
     topic's rows, had they all been shown at that interval.
     """
     schema, count = store.schema, store.schema.intervals.count
-    fields = [f for f in schema.of_side("item") if f.kind in ("categorical", "multi_valued") and f.name != ITEM]
+    fields = topic_fields(schema.fields)
     names = {ALL: [ALL]} | {field.column: store.tokens(field)[:_TOPICS].to_pylist() for field in fields}
-    seen = {name: np.zeros((2, (_TOPICS + 2) * (count + 1))) for name in names}
+    totals = {name: np.zeros((2, _TOPICS + 2, count + 1), np.int64) for name in names}
     stride, sample = -(-schema.train_rows // _SAMPLE_ROWS), []
-    for batch in records.in_order("train").as_numpy_iterator():
-        for name, topics in _topics(batch, fields).items():
-            cells = (topics * (count + 1) + batch[INTERVAL][:, None]).ravel()
-            for total, weights in zip(seen[name], (None, np.repeat(batch[LABEL], topics.shape[1])), strict=True):
-                total += np.bincount(cells, weights, len(total))
-        sample.append({name: column[::stride].copy() for name, column in batch.items()})
-    rows = {name: _stack([part[name] for part in sample]) for name in sample[0]}
+    for batch in records.in_order("train"):
+        interval, label = batch[INTERVAL].numpy(), batch[LABEL].numpy()
+        for name, (row, topic) in _topics(batch, fields).items():
+            for total, chosen in zip(totals[name], (slice(None), label[row] == 1), strict=True):
+                cells = topic[chosen] * (count + 1) + interval[row[chosen]]
+                total += np.bincount(cells, minlength=total.size).reshape(total.shape)
+        sample.append({name: tf.gather(column, np.arange(0, len(label), stride)) for name, column in batch.items()})
+    rows = {name: tf.concat([part[name] for part in sample], axis=0) for name in sample[0]}
+
     # With many intervals, the model is asked at 40 of them, and the curve is drawn through those.
     asked = np.unique(np.linspace(0, count - 1, 40).round()).astype(np.int32)
     outputs = [score(rows | {INTERVAL: np.full_like(rows[INTERVAL], interval)}) for interval in asked]
     curves = {name: np.stack([output[name] for output in outputs], axis=1) for name in ("score", "recency")}
     frames = []
-    for name, topics in _topics(rows, fields).items():
-        totals = seen[name].reshape(2, -1, count + 1)[:, :, :count].astype(np.int64)
-        for code, topic in enumerate(names[name], 1):
-            if (members := (topics == code).any(axis=1)).any():
-                means = {
-                    key: np.interp(range(count), asked, curve[members].mean(axis=0)) for key, curve in curves.items()
-                }
-                known = {"feature": name, "topic": topic, "interval": range(count), "age": schema.intervals.labels()}
-                frames.append(pd.DataFrame(known | {"rows": totals[0, code], "positives": totals[1, code]} | means))
+    for name, (row, codes) in _topics(rows, fields).items():
+        for code, value in enumerate(names[name], 1):
+            if len(members := np.unique(row[codes == code])):
+                shown, liked = totals[name][:, code, :count]
+                frame = {"feature": name, "topic": value, "interval": range(count), "age": schema.intervals.labels()}
+                frame |= {"rows": shown, "positives": liked}
+                for output, curve in curves.items():
+                    frame[output] = np.interp(range(count), asked, curve[members].mean(axis=0))
+                frames.append(pd.DataFrame(frame))
     return pd.concat(frames, ignore_index=True)
 
 
-def _topics(batch: dict[str, np.ndarray], fields: list[Field]) -> dict[str, np.ndarray]:
-    """By feature, [rows, values]: codes, with everything past the commonest in one bucket."""
-    rows = len(batch[LABEL])
-    codes = {field.column: batch[field.name].reshape(rows, -1).clip(0, _TOPICS + 1) for field in fields}
-    return {ALL: np.ones((rows, 1), np.int32)} | codes
-
-
-def _stack(parts: list[np.ndarray]) -> np.ndarray:
-    if parts[0].ndim == 2 and parts[0].dtype == np.int32:
-        width = max(part.shape[1] for part in parts)
-        parts = [np.pad(part, [(0, 0), (0, width - part.shape[1])], constant_values=-1) for part in parts]
-    return np.concatenate(parts)
+def _topics(batch: Features, fields: list[Field]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """By feature, each pair of a row and one of its codes. Everything past the commonest is in one bucket."""
+    rows = np.arange(len(batch[LABEL]))
+    pairs = {ALL: (rows, np.ones_like(rows))}
+    for field in fields:
+        codes, row = batch[field.name], rows
+        if isinstance(codes, tf.RaggedTensor):
+            codes, row = codes.values, codes.value_rowids().numpy()
+        pairs[field.column] = row, np.minimum(codes.numpy(), _TOPICS + 1)
+    return pairs

@@ -19,7 +19,7 @@ from ldri_tf.models.methods.base import Method
 from ldri_tf.models.storage import save_checkpoint
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.inputs import Records, open_records
-from ldri_tf.training.optimizer import Stepper
+from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.resume import Checkpoints, History
 from ldri_tf.training.scoring import Scorer, scored_split, traced_score
 from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
@@ -44,13 +44,13 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
         batch_size = min(batch_size, rows)  # A batch is filled with repeats, which would overweigh a few rows.
         progress.say(f"train: going on from the earlier model, with the {rows:,} rows that are new")
     with open_records(prepared) as records:
-        method.learn_statistics(lambda: records.in_order("train").as_numpy_iterator(), prepared.features)
-        stepper = Stepper(method, prepared.features, settings, batch_size)
+        method.learn_statistics(lambda: records.in_order("train"), prepared.features)
+        trainer = Trainer(method, prepared.features, settings, batch_size)
         if earlier:
-            warm_start(stepper, prepared.features, earlier)
+            warm_start(trainer, prepared.features, earlier)
         average = Average(method.trainable_variables, settings.averaging)
-        checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(stepper=stepper, average=average))
-        train_epoch = _epoch_trainer(stepper, average, records, split, rows, settings.seed)
+        checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(trainer=trainer, average=average))
+        train_epoch = _epoch_trainer(trainer, average, records, split, rows, settings.seed)
         score = traced_score(method, records.schema)
         history = checkpoints.resume()
         if history:
@@ -67,7 +67,7 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
     result.history, result.best_epoch = history, _best_epoch(history)
     checkpoints.restore(result.best_epoch)
     average.swap()
-    squares = [table.squares for table in stepper.tables]
+    squares = [table.squares for table in trainer.tables]
     save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
     result.digest, result.probability = _digest(method), method.fitted_output
 
@@ -81,15 +81,15 @@ def _digest(method: Method) -> str:
 
 
 def _epoch_trainer(
-    stepper: Stepper, average: Average, records: Records, split: str, rows: int, seed: int
+    trainer: Trainer, average: Average, records: Records, split: str, rows: int, seed: int
 ) -> Callable[[int], dict[str, Any]]:
-    run_steps = tf.function(stepper.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
-    steps = -(-rows // stepper.batch_size)
+    run_steps = tf.function(trainer.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
+    steps = -(-rows // trainer.batch_size)
 
     def train_epoch(epoch: int) -> dict[str, Any]:
         started, total, done = time.perf_counter(), 0.0, 0
         with progress.bar(f"train, epoch {epoch}", steps) as advance:
-            for stacked, count in records.for_training(split, stepper.batch_size, seed * 100_003 + epoch):
+            for stacked, count in records.for_training(split, trainer.batch_size, seed * 100_003 + epoch):
                 total += float(run_steps(stacked, count))
                 _check_finite(total, epoch)
                 before, done = done, done + int(count)

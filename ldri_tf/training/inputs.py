@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
+from ldri_tf.features.kinds import Form, form_of
 from ldri_tf.features.records import ROWS_PER_RECORD, lengths_key
 from ldri_tf.features.schema import Schema
 from ldri_tf.io import files
-from ldri_tf.legacy_keras import as_written, prefetched, tf
-from ldri_tf.models.methods import batch_spec
+from ldri_tf.legacy_keras import no_autograph, prefetched, tf
+from ldri_tf.models.batches import batch_spec, padded
 
 Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
@@ -31,13 +32,13 @@ class Records:
         self._traced_parse = tf.function(self._parse, autograph=False)
         self._traced_stack = tf.function(_stack, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
-        self._thinning = 1 + sum(field.size for field in self.schema.fields if field.kind == "vectors") // 64
+        self._thinning = 1 + sum(field.size for field in self.schema.fields if form_of(field) is Form.FLOATS) // 64
 
     def in_order(self, split: str) -> tf.data.Dataset:
         """A split's rows as they were written."""
         if split not in self._ordered:
             records = tf.data.TFRecordDataset(self.paths[split]).batch(max(1, 16 // self._thinning))
-            batches = records.map(as_written(lambda batch: self._traced_parse(batch, False)))
+            batches = records.map(no_autograph(lambda batch: self._traced_parse(batch, False)))
             self._ordered[split] = prefetched(batches)
         return self._ordered[split]
 
@@ -54,18 +55,18 @@ class Records:
         calls = (
             tf.data.Dataset.from_tensor_slices(paths)
             .shuffle(len(paths), seed)
-            .interleave(as_written(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
+            .interleave(no_autograph(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
             .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
             .batch(-(-steps * batch_size // ROWS_PER_RECORD))
-            .map(as_written(lambda records: self._traced_parse(records, True)))
+            .map(no_autograph(lambda records: self._traced_parse(records, True)))
             .rebatch(steps * batch_size)
             .enumerate(seed << 14)
         )
-        return prefetched(calls.map(as_written(lambda n, some: self._traced_stack(n, some, steps, batch_size))))
+        return prefetched(calls.map(no_autograph(lambda n, some: self._traced_stack(n, some, steps, batch_size))))
 
     def _parse(self, records: tf.Tensor, fixed_width: bool) -> Batch:
         specs = batch_spec(self.schema)
-        lists = {field.name: field.usual_length for field in self.schema.fields if field.kind == "multi_valued"}
+        lists = {field.name: field for field in self.schema.fields if form_of(field) is Form.CODES}
         names: Sequence[str] = [*specs, *map(lengths_key, lists)]
         parsed = tf.io.parse_example(records, {name: tf.io.FixedLenFeature([], tf.string) for name in names})
 
@@ -76,8 +77,9 @@ class Records:
         for name, spec in specs.items():
             values = column(name, spec.dtype)
             if name in lists:
-                ragged = tf.RaggedTensor.from_row_lengths(values, column(lengths_key(name)), validate=False)
-                batch[name] = ragged.to_tensor(-1, shape=[None, lists[name] if fixed_width else None])
+                lengths = tf.cast(column(lengths_key(name)), tf.int64)
+                ragged = tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+                batch[name] = padded(ragged, lists[name]) if fixed_width else ragged
             else:
                 batch[name] = tf.reshape(values, [-1, *spec.shape[1:]])
         return batch

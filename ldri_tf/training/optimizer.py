@@ -7,7 +7,8 @@ import numpy as np
 from ldri_tf.config.model import Training
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.embeddings import Features, FieldEmbeddings, Read, recording_reads
+from ldri_tf.models.batches import Features
+from ldri_tf.models.embeddings import EmbeddingLookup, FieldEmbeddings, recording_lookups
 from ldri_tf.models.methods.base import Method
 
 _FIRST_ACCUMULATOR = 0.05
@@ -29,9 +30,9 @@ class TableOptimizer(tf.Module):
         per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
         self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
 
-    def penalty_gradient(self, read: Read) -> tf.Tensor:
-        decay = tf.gather(self.decay, read.rows)
-        return (decay if read.uses is None else decay * read.uses)[..., None] * read.values
+    def penalty_gradient(self, lookup: EmbeddingLookup) -> tf.Tensor:
+        decay = tf.gather(self.decay, lookup.rows)
+        return (decay if lookup.counts is None else decay * lookup.counts)[..., None] * lookup.values
 
     def apply(self, reads: list[tuple[tf.Tensor, tf.Tensor]]) -> None:
         """All sums are written before any is read. Otherwise XLA copies the whole array between writes."""
@@ -46,13 +47,13 @@ def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore) -> np.ndarray:
     rows = store.schema.train_rows
     reads = [np.array([rows])]
     for field in layer.fields:
-        if field.kind != "vectors":
+        if field.name in layer.starts:
             hidden = layer.hide_rates[field.name]
             reads.append(store.counts(field) * (1 - hidden) + (np.arange(field.size) == 0) * hidden * rows)
     return np.maximum(np.concatenate(reads), 1).astype(np.float32)
 
 
-class Stepper(tf.Module):
+class Trainer(tf.Module):
     """Runs many steps of a method's `compute_loss` in one call."""
 
     def __init__(self, method: Method, store: FeatureStore, settings: Training, batch_size: int) -> None:
@@ -87,17 +88,17 @@ class Stepper(tf.Module):
 
     def _gradients(self, batch: Features) -> tuple[tf.Tensor, list[tf.Tensor], list[Any]]:
         """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
-        with tf.GradientTape() as tape, recording_reads() as reads:
+        with tf.GradientTape() as tape, recording_lookups() as lookups:
             loss = self.method.compute_loss(batch, training=True)
             total = tf.add_n([loss, *self.method.losses])
-        wanted = list(self.dense), [read.values for read in reads]
+        wanted = list(self.dense), [lookup.values for lookup in lookups]
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
         dense = [tf.convert_to_tensor(gradient) for gradient in dense]
         by_table = [
             [
-                (read.rows, gradient * self.batch_size + table.penalty_gradient(read))
-                for read, gradient in zip(reads, sparse, strict=True)
-                if read.table is table.table
+                (lookup.rows, gradient * self.batch_size + table.penalty_gradient(lookup))
+                for lookup, gradient in zip(lookups, sparse, strict=True)
+                if lookup.table is table.table
             ]
             for table in self.tables
         ]

@@ -7,10 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.artifacts.run_folder import Prepared
+from ldri_tf.features.kinds import is_category
 from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, TIME, USER, Schema
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.methods import batch_spec
+from ldri_tf.models.batches import batch_spec
 from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.training.inputs import Records
 
@@ -24,7 +25,7 @@ def traced_score(method: Method, schema: Schema) -> Scorer:
 
 def scored_split(score: Scorer, prepared: Prepared, records: Records, split: str) -> Iterator[pa.Table]:
     """The split's scored table, a shard at a time, with scores computed from its TFRecords."""
-    context = [field.name for field in records.schema.of_side("context") if field.kind == "categorical"]
+    context = [field.name for field in records.schema.of_side("context") if is_category(field)]
     batches = ({"cold": batch[ITEM].numpy() == 0, **score(batch)} for batch in records.in_order(split))
     pending: list[dict[str, np.ndarray]] = []
     for shard in prepared.splits[split].shards:

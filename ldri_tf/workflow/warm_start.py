@@ -7,6 +7,7 @@ from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
 from ldri_tf.errors import InputError, examples
+from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import Field, declare_fields
 from ldri_tf.io import files
 from ldri_tf.release.registry import Registry
@@ -76,13 +77,8 @@ def prepared_for(prepared: Prepared, config: Config, run: RunFolder) -> Trained 
 
 def inherit_fields(fields: list[Field], earlier: Trained) -> list[Field]:
     """The fields, with the bins and scales that the earlier weights were learned for."""
-    schema, kept = earlier.features.schema, {"size", "edges", "dtype", "mean", "scale"}
-    return [
-        field.model_copy(update=schema[field.name].model_dump(include=kept))
-        if field.kind in ("numeric", "vectors")
-        else field
-        for field in fields
-    ]
+    schema = earlier.features.schema
+    return [kind_of(field).inherit(field, schema[field.name]) for field in fields]
 
 
 def _shape(config: Config) -> dict[str, Any]:

@@ -74,5 +74,7 @@ def test_intervals_agree_with_the_calendar_in_numpy_and_in_tensorflow(zone, unit
     first, last = (datetime.fromtimestamp(moment, ZoneInfo(zone)).date() for moment in (released, seen))
     age = {"hour": (seen - released) // 3600, "day": (last - first).days, "week": (last - first).days // 7}[unit]
     intervals = Intervals.create(Interval(unit=unit, count=20), zone)
-    assert intervals.of(np.array([seen]), np.array([released])) == np.clip(age, 0, 19)
-    assert intervals.of(*(tf.constant([t], tf.int64) for t in (seen, released)), TensorOps) == np.clip(age, 0, 19)
+    assert intervals.bucketize(np.array([seen]), np.array([released])) == np.clip(age, 0, 19)
+    assert intervals.bucketize(*(tf.constant([t], tf.int64) for t in (seen, released)), TensorOps) == np.clip(
+        age, 0, 19
+    )

@@ -6,14 +6,14 @@ from sklearn.metrics import log_loss, roc_auc_score
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config_file import load_config
 from ldri_tf.errors import InputError
-from ldri_tf.features.encoding import to_batch
 from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import embeddings
+from ldri_tf.models.batches import to_tensors
 from ldri_tf.models.methods import create_method
 from ldri_tf.training import fitting
 from ldri_tf.training.inputs import open_records
-from ldri_tf.training.optimizer import Stepper
+from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.scoring import traced_score
 from ldri_tf.training.warm_start import warm_start
 from tests import support
@@ -63,15 +63,15 @@ def test_training_by_value_has_the_gradients_of_training_by_row(news_config, new
     config = load_config(news_config, exact | {"model.backbone": backbone})
     prepared, found = RunFolder(news_run.folder).require(Prepared), []
     with open_records(prepared) as records:
-        batch = {name: column[:64] for name, column in next(iter(records.in_order("train"))).items()}
+        batch = {name: column[0] for name, column in next(iter(records.for_training("train", 64, 0)))[0].items()}
     monkeypatch.setattr(embeddings, "_FIELDS_AT_ONCE", 2)
     for few_values in 0, 1000:
         monkeypatch.setattr(embeddings, "_FEW_VALUES", few_values)
-        stepper = Stepper(create_method(prepared.features.schema, config), prepared.features, config.training, 64)
-        loss, dense, reads = stepper._gradients(batch)
+        trainer = Trainer(create_method(prepared.features.schema, config), prepared.features, config.training, 64)
+        loss, dense, reads = trainer._gradients(batch)
         tables = [
             sum(tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own)
-            for table, own in zip(stepper.tables, reads, strict=True)
+            for table, own in zip(trainer.tables, reads, strict=True)
         ]
         found.append([loss, *dense, *tables])
     for by_row, by_value in zip(*found, strict=True):
@@ -117,10 +117,10 @@ def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run
     assert store.schema["position"].edges == old.schema["position"].edges
     assert store.schema.interval_rows != old.schema.interval_rows
     method = create_method(store.schema, config)
-    warm_start(Stepper(method, store, config.training, 64), store, support.trained(news_run))
+    warm_start(Trainer(method, store, config.training, 64), store, support.trained(news_run))
     rows = log.sample(500, random_state=0)
     raw = support.raw_rows(news_run, rows)
-    batch = to_batch(store.encode(raw, store.schema.fields))
+    batch = to_tensors(store.encode(raw, store.schema.fields))
     expected = news_run.score(rows)
     zeros = tf.zeros(len(rows), tf.int32)
     batch |= {"@interval": expected["release_interval"].to_numpy(np.int32), "@label": zeros, "@day": zeros}
@@ -163,8 +163,15 @@ def test_an_incompatible_warm_start_is_refused_by_name(news, news_run, tmp_path)
     assert RunFolder(tmp_path).find(Trained) is None
 
 
-@pytest.mark.parametrize("first", ["import keras", "import tensorflow as tf; tf.keras.Model"])
-def test_tensorflow_or_keras_3_imported_first(first):
+def first_then_tfrs(first):
     code = f"{first}\nfrom ldri_tf.legacy_keras import tfrs\nprint(tfrs.Model.__mro__[1].__module__)"
-    done = python("-c", code, check=False, env={"TF_USE_LEGACY_KERAS": "0"})
-    assert "tf_keras" in done.stdout or "set the environment variable TF_USE_LEGACY_KERAS=1" in done.stderr
+    return python("-c", code, check=False, env={"TF_USE_LEGACY_KERAS": "0"})
+
+
+def test_it_works_after_keras_3_was_imported():
+    assert first_then_tfrs("import keras").stdout.startswith("tf_keras")
+
+
+def test_one_message_says_what_to_do_once_tf_keras_is_keras_3():
+    done = first_then_tfrs("import tensorflow as tf; tf.keras.Model")
+    assert "set the environment variable TF_USE_LEGACY_KERAS=1" in done.stderr

@@ -15,10 +15,11 @@ from hypothesis import strategies as st
 
 import ldri_tf
 from ldri_tf.config.data import Vocabulary
-from ldri_tf.errors import InputError, ServingError
-from ldri_tf.export.raw_inputs import Encoder
+from ldri_tf.errors import ServingError
+from ldri_tf.export.kinds import Encoder
 from ldri_tf.features import vocabulary
 from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import Field
 from ldri_tf.io.tokens import canonical, join_values, split_values
 from ldri_tf.legacy_keras import tf
@@ -81,7 +82,7 @@ def test_arrow_and_the_graph_give_the_same_codes(cells, separators, array_litera
         field = Field(
             name="f", column="f", side="item", kind=kind, separators=separators, array_literals=array_literals
         )
-        tokens = vocabulary.fit_vocabulary(vocabulary.count_tokens(field, values), Vocabulary(min_count=1))
+        tokens = kind_of(field).fit(field, values, vocabulary.total_by(values), Vocabulary(min_count=1)).vocabulary
         store = FeatureStore("memory://raw-values")
         store.save(support.schema_of([field]), {"f": tokens})
         offline = store.encode_values(field, values)
@@ -138,7 +139,7 @@ def test_booleans(model, client):
 def test_bytes(model, server, client):
     for ids in [b"s-001"], np.array([b"s-001", b"s-002"]), ["s-001", b"s-002"], tf.constant(["s-001"]).numpy():
         assert client.rank(b"003", ids, NOW, member=b"True")["score"][0] == offline(model)
-    pytest.raises(InputError, client.rank, "003", [b"\xff"], NOW)
+    assert client.rank("003", [b"\xff"], NOW, member=True)["score"].item() == offline(model, story=b"\xff")
     assert post(server, item_id={"b64": base64.b64encode(b"\xff").decode()}).status_code == 400
 
 

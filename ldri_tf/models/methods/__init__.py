@@ -1,10 +1,11 @@
-"""The methods, and the batches that they take."""
+"""The methods."""
 
 from collections.abc import Callable
 
 from ldri_tf.config import Config, model
-from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
+from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.batches import batch_spec
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.methods.dcr_moe import DcrMoe
 from ldri_tf.models.methods.ldri import Ldri
@@ -31,14 +32,3 @@ def create_method(schema: Schema, config: Config) -> Method:
         method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
         method(blank)
     return method
-
-
-def field_spec(field: Field) -> tf.TensorSpec:
-    shapes = {"multi_valued": [None, None], "vectors": [None, field.size]}
-    return tf.TensorSpec(shapes.get(field.kind, [None]), tf.float32 if field.kind == "vectors" else tf.int32)
-
-
-def batch_spec(schema: Schema) -> dict[str, tf.TensorSpec]:
-    """The batches that a method takes."""
-    extras = {name: tf.TensorSpec([None], tf.int32) for name in (LABEL, INTERVAL, DAY_NUMBER)}
-    return {field.name: field_spec(field) for field in schema.fields} | extras

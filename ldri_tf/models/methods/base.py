@@ -3,16 +3,14 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numpy as np
-
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import LABEL, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.backbones.additive import Terms, add_terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 
 Scores = dict[str, tf.Tensor]
-TrainingRows = Callable[[], Iterable[dict[str, np.ndarray]]]
+TrainingRows = Callable[[], Iterable[Features]]
 
 
 def outputs(score: tf.Tensor, score_iter: tf.Tensor, matching: tf.Tensor, recency: tf.Tensor) -> Scores:

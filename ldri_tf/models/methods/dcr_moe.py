@@ -5,7 +5,7 @@ from ldri_tf.config.model import DcrMoeSettings
 from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 from ldri_tf.models.experts import Experts
 from ldri_tf.models.methods.base import Scores, outputs
 from ldri_tf.models.methods.plain import Plain

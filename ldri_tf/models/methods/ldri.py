@@ -8,7 +8,7 @@ from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import recency
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 from ldri_tf.models.fusion import fuse
 from ldri_tf.models.matching import Matching
 from ldri_tf.models.methods.base import Method, Scores, outputs

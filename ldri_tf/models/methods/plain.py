@@ -4,7 +4,7 @@ from ldri_tf.config import Config
 from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 from ldri_tf.models.matching import Matching
 from ldri_tf.models.methods.base import Method, Scores, outputs
 

@@ -7,7 +7,7 @@ from ldri_tf.config.model import ResidualSettings
 from ldri_tf.features.schema import INTERVAL, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 from ldri_tf.models.matching import Matching
 from ldri_tf.models.methods.base import Method, Scores, outputs
 from ldri_tf.models.recency import RecencyPerceptron, gather_interval, interval_prior, knot_matrix, one_hot_interval

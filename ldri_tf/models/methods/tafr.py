@@ -13,7 +13,7 @@ from ldri_tf.io.lookup import Lookup
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import survival
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features
+from ldri_tf.models.batches import Features
 from ldri_tf.models.fusion import fuse
 from ldri_tf.models.methods.base import Scores, TrainingRows, outputs
 from ldri_tf.models.methods.plain import Plain
@@ -42,8 +42,8 @@ class Tafr(Plain):
         catalogue = stored.load(store.catalogue_uri("item"), [ITEM, RELEASED])
         rows = Lookup(catalogue[ITEM]).find(store.tokens(schema[ITEM]))
         released = np.append(0, catalogue[RELEASED].to_numpy()[rows])
-        last_seen = intervals.of(np.int64(schema.last_time), released)
-        watched = (released != 0) & (intervals.position(released) >= intervals.position(schema.first_time))
+        last_seen = intervals.bucketize(np.int64(schema.last_time), released)
+        watched = (released != 0) & (intervals.age_axis(released) >= intervals.age_axis(schema.first_time))
         watched &= last_seen >= survival.OBSERVED
         if not watched.any():
             raise CannotFit(
@@ -52,8 +52,9 @@ class Tafr(Plain):
             )
         shown, liked = np.zeros((2, len(released), intervals.count + 1), np.float32)
         for batch in training_rows():
-            np.add.at(shown, (batch[ITEM], batch[INTERVAL]), np.float32(1))
-            np.add.at(liked, (batch[ITEM], batch[INTERVAL]), batch[LABEL].astype(np.float32))
+            cells = batch[ITEM].numpy(), batch[INTERVAL].numpy()
+            np.add.at(shown, cells, np.float32(1))
+            np.add.at(liked, cells, np.float32(batch[LABEL]))
         shown[0] = 0
         ranks = survival.rate_ranks(shown[:, :-1], liked[:, :-1], rng)
         duration, died = survival.deactivation(ranks[watched], last_seen[watched])

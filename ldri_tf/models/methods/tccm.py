@@ -6,7 +6,8 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.embeddings import Features, FieldEmbeddings
+from ldri_tf.models.batches import Features
+from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.matching import base_logit
 from ldri_tf.models.methods.base import Method, Scores, TrainingRows, outputs
 from ldri_tf.models.recency import gather_interval, interval_prior, nearest_supported, one_hot_interval, with_average

@@ -1,0 +1,48 @@
+"""The tensors that a model takes. Lists of codes are ragged, except in training, where XLA needs them padded."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from ldri_tf.features.encoding import Encoded
+from ldri_tf.features.kinds import Form, form_of
+from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
+from ldri_tf.legacy_keras import tf
+
+Features = Mapping[str, tf.Tensor]
+"""By field name: codes [B], lists of codes [B, L], or vectors [B, size]."""
+PADDING = -1
+
+
+def field_spec(field: Field) -> tf.TensorSpec | tf.RaggedTensorSpec:
+    if form_of(field) is Form.CODES:
+        return tf.RaggedTensorSpec([None, None], tf.int32, row_splits_dtype=tf.int64)
+    if form_of(field) is Form.FLOATS:
+        return tf.TensorSpec([None, field.size], tf.float32)
+    return tf.TensorSpec([None], tf.int32)
+
+
+def batch_spec(schema: Schema) -> dict[str, tf.TensorSpec | tf.RaggedTensorSpec]:
+    """The batches that a method takes."""
+    extras = {name: tf.TensorSpec([None], tf.int32) for name in (LABEL, INTERVAL, DAY_NUMBER)}
+    return {field.name: field_spec(field) for field in schema.fields} | extras
+
+
+def to_tensor(column: pa.Array) -> tf.Tensor | tf.RaggedTensor:
+    if pa.types.is_fixed_size_list(column.type):
+        return tf.constant(column.flatten().to_numpy().reshape(len(column), column.type.list_size))
+    if pa.types.is_list(column.type):
+        lengths = column.value_lengths().to_numpy().astype("int64")
+        return tf.RaggedTensor.from_row_lengths(column.flatten().to_numpy(), lengths, validate=False)
+    return tf.constant(column.to_numpy())
+
+
+def to_tensors(encoded: Encoded) -> dict[str, tf.Tensor]:
+    return {name: to_tensor(column) for name, column in encoded.items()}
+
+
+def padded(codes: tf.Tensor | tf.RaggedTensor, field: Field) -> tf.Tensor:
+    """A field's lists, cut or padded to its usual length. Any other column is unchanged."""
+    if isinstance(codes, tf.RaggedTensor):
+        return codes.to_tensor(PADDING, shape=[None, field.usual_length])
+    return codes
