@@ -19,7 +19,7 @@ from pydantic import (
 from ldri_tf.config.base import Fraction, Section, as_list
 from ldri_tf.config.reading import Reading, Sources
 
-FEATURE_KINDS = ("categorical", "numeric", "multi_valued", "vectors")
+FEATURE_KINDS = ("categorical", "numeric", "multi_valued", "text", "vectors")
 
 
 def _moment(value: Any) -> datetime:
@@ -40,6 +40,8 @@ class Features(Reading):
     """Columns of numbers. They are cut into quantile bins."""
     multi_valued: Columns = []
     """Columns with a list of values, such as tags."""
+    text: Columns = []
+    """Columns of free text, such as a title, read as a bag of its first 200 words in lower case."""
     vectors: Columns = []
     """Columns with a fixed-length list of numbers, such as an embedding."""
 

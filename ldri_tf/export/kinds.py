@@ -9,6 +9,7 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import Field
 from ldri_tf.features.vocabulary import spellings
+from ldri_tf.features.words import MAX_WORDS, WORD_REWRITES
 from ldri_tf.io.tokens import LIST_PUNCTUATION, MAX_LIST_VALUES, list_rewrites
 from ldri_tf.legacy_keras import tf
 from ldri_tf.serving.tensors import Spec
@@ -46,6 +47,14 @@ class MultiValued(Categorical):
         return tf.RaggedTensor.from_value_rowids(tf.gather(parts, filled), rows, shape[0], validate=False)
 
 
+class Text(Categorical):
+    def tokens(self, field: Field, values: tf.Tensor) -> tf.RaggedTensor:
+        """`features.words.split_words`."""
+        for pattern, replacement in WORD_REWRITES:
+            values = tf.strings.regex_replace(values, pattern, replacement)
+        return tf.strings.split(tf.strings.lower(values, "utf-8"))[:, :MAX_WORDS]
+
+
 class Numeric:
     def spec(self, field: Field) -> Spec:
         return Spec(field.dtype)
@@ -67,6 +76,7 @@ GRAPH_KINDS: dict[str, Categorical | Numeric | Vectors] = {
     "categorical": Categorical(),
     "numeric": Numeric(),
     "multi_valued": MultiValued(),
+    "text": Text(),
     "vectors": Vectors(),
 }
 

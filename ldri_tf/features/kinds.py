@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ldri_tf.config.data import Vocabulary
 from ldri_tf.features import numeric, vocabulary
 from ldri_tf.features.schema import Field
+from ldri_tf.features.words import split_words
 from ldri_tf.io import cells
 from ldri_tf.io.stored import whole
 from ldri_tf.io.tables import Block, Fault
@@ -112,6 +113,16 @@ class MultiValued(Categorical):
         return pa.ListArray.from_arrays(lists.offsets, codes(lists.values))
 
 
+class Text(MultiValued):
+    is_topic = False
+
+    def read(self, block: Block, field: Field) -> tuple[pa.Array, list[Fault]]:
+        return block.text(field.column), []
+
+    def tokens(self, field: Field, values: pa.Array) -> pa.ListArray:
+        return split_words(values)
+
+
 class Numeric(Kind):
     raw_type = pa.float64()
     sample_rows = 50_000
@@ -157,6 +168,7 @@ KINDS: dict[str, Kind] = {
     "categorical": Categorical(),
     "numeric": Numeric(),
     "multi_valued": MultiValued(),
+    "text": Text(),
     "vectors": Vectors(),
 }
 """By their keys in the config."""
