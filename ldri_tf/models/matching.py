@@ -31,7 +31,7 @@ class Matching(keras.layers.Layer):
         terms = self.first_order.summed(features, sides, self._linear, training)
         if isinstance(self.backbone, AdditiveBackbone):
             return terms | self.embeddings.summed(features, sides, self.backbone.terms, training)
-        return terms | {f"{side}_embeddings": self.embeddings(features, side, training=training) for side in sides}
+        return terms | {f"{side}_embeddings": self.embeddings(features, side) for side in sides}
 
     def of_rows(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """`call`, on the terms of all sides at once."""

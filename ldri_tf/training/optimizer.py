@@ -10,6 +10,7 @@ from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import EmbeddingLookup, FieldEmbeddings, recording_lookups
 from ldri_tf.models.methods.base import Method
+from ldri_tf.training.token_dropout import TokenDropout, dropout_rate
 
 _FIRST_ACCUMULATOR = 0.05
 
@@ -24,7 +25,7 @@ class TableOptimizer(tf.Module):
     def __init__(self, layer: FieldEmbeddings, store: FeatureStore, settings: Training, batch_size: int) -> None:
         super().__init__()
         self.table, self.rate = layer.table, settings.embedding_learning_rate
-        reads = _reads_per_epoch(layer, store)
+        reads = _reads_per_epoch(layer, store, settings)
         self.decay = tf.Variable(layer.precision / reads, trainable=False)
         # A row that n rows of a batch read takes n steps at once, so it starts with steps n times smaller.
         per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
@@ -43,12 +44,12 @@ class TableOptimizer(tf.Module):
             self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
 
 
-def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore) -> np.ndarray:
+def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore, settings: Training) -> np.ndarray:
     rows = store.schema.train_rows
     reads = [np.array([rows])]
     for field in layer.fields:
         if field.name in layer.starts:
-            hidden = layer.hide_rates[field.name]
+            hidden = dropout_rate(field, settings)
             reads.append(store.counts(field) * (1 - hidden) + (np.arange(field.size) == 0) * hidden * rows)
     return np.maximum(np.concatenate(reads), 1).astype(np.float32)
 
@@ -59,6 +60,7 @@ class Trainer(tf.Module):
     def __init__(self, method: Method, store: FeatureStore, settings: Training, batch_size: int) -> None:
         super().__init__()
         self.method, self.batch_size = method, batch_size
+        self.token_dropout = TokenDropout(store.schema, settings)
         self.sparse = settings.embedding_optimizer == "adagrad"
         layers = [layer for layer in method.submodules if isinstance(layer, FieldEmbeddings)]
         self.tables = [TableOptimizer(layer, store, settings, batch_size) for layer in layers]
@@ -89,7 +91,7 @@ class Trainer(tf.Module):
     def _gradients(self, batch: Features) -> tuple[tf.Tensor, list[tf.Tensor], list[Any]]:
         """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
         with tf.GradientTape() as tape, recording_lookups() as lookups:
-            loss = self.method.compute_loss(batch, training=True)
+            loss = self.method.compute_loss(self.token_dropout(batch), training=True)
             total = tf.add_n([loss, *self.method.losses])
         wanted = list(self.dense), [lookup.values for lookup in lookups]
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")

@@ -175,3 +175,23 @@ def test_it_works_after_keras_3_was_imported():
 def test_one_message_says_what_to_do_once_tf_keras_is_keras_3():
     done = first_then_tfrs("import tensorflow as tf; tf.keras.Model")
     assert "set the environment variable TF_USE_LEGACY_KERAS=1" in done.stderr
+
+
+def test_a_dropped_id_is_hidden_from_every_table(news_config, news_run):
+    config = load_config(news_config, {"training.id_dropout": 0.3})
+    prepared = RunFolder(news_run.folder).require(Prepared)
+    with open_records(prepared) as records:
+        batch = {name: column[0] for name, column in next(iter(records.for_training("train", 2048, 0)))[0].items()}
+    method = create_method(prepared.features.schema, config)
+    hidden = []
+    for layer, (rows, _) in table_reads(Trainer(method, prepared.features, config.training, 2048), batch):
+        if "item_id" in layer.starts and len(rows.shape) == 2:
+            hidden.append((rows.numpy() == layer.starts["item_id"]).any(axis=1))
+    first, second = (mask for mask in hidden if mask.any())
+    assert (first == second).all()
+    assert first.mean() == pytest.approx(0.3, abs=0.04)
+
+
+def table_reads(trainer, batch):
+    layers = [layer for layer in trainer.method.submodules if isinstance(layer, embeddings.FieldEmbeddings)]
+    return [(layer, read) for layer, reads in zip(layers, trainer._gradients(batch)[2], strict=True) for read in reads]

@@ -64,7 +64,7 @@ class Tccm(Method):
         self.rates.fit(training_rows())
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
-        vector = self.towers[side](self.embeddings(features, side, training=training))
+        vector = self.towers[side](self.embeddings(features, side))
         return {"item": vector, "tokens": self.rates.tokens(features)} if side == "item" else {"user": vector}
 
     def _logits(self, terms: Terms, time_features: Features) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
