@@ -10,6 +10,7 @@ from benchmarks import (
     estimators,
     gate_power,
     interfaces,
+    reading,
     regret,
     serving,
     trials,
@@ -21,6 +22,7 @@ from benchmarks.measure import WORK, show
 
 SPEED: dict[str, Callable[[], Any]] = {
     "prepare": against_peers.prepare,
+    "reading": reading.every_input,
     "training": against_peers.training,
     "training-4m": against_peers.training_with_4m_ids,
     "csv-to-model": against_peers.csv_to_model,

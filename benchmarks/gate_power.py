@@ -12,9 +12,9 @@ import ldri_tf
 from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.config.release import Gate
 from ldri_tf.config_file import load_config
-from ldri_tf.evaluation.metrics import average, per_group
+from ldri_tf.evaluation.metrics import average, per_request
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ITEM, LABEL, RELEASED, TIME, USER
+from ldri_tf.features.schema import ITEM, LABEL, RELEASED, REQUEST, TIME, USER
 from ldri_tf.release.gate import Trial
 from ldri_tf.workflow.prepare import prepare
 
@@ -40,7 +40,7 @@ def noise_for(loss: float, median_rows: int) -> float:
 
     def excess(noise: float) -> float:
         rows = _draw(400_000 // median_rows, median_rows, noise, np.random.default_rng(0))
-        live, candidate = (average(per_group(rows, name, []))["gauc"] for name in ("live", "candidate"))
+        live, candidate = (average(per_request(rows, name, []))["gauc"] for name in ("live", "candidate"))
         return live - candidate - loss
 
     return brentq(excess, _LIVE_NOISE, 3, xtol=0.005) if loss else _LIVE_NOISE
@@ -52,7 +52,12 @@ def pass_rate(store: FeatureStore, users: int, median_rows: int, noise: float, d
     for _ in range(draws):
         drawn = _draw(users, median_rows, noise, rng)
         count, now = len(drawn), store.schema.last_time
-        rows = {USER: drawn["user"], LABEL: drawn["label"], ITEM: rng.integers(200, size=count).astype(str)}
+        rows = {
+            USER: drawn["user"],
+            REQUEST: drawn["user"],
+            LABEL: drawn["label"],
+            ITEM: rng.integers(200, size=count).astype(str),
+        }
         rows |= {TIME: np.full(count, now), RELEASED: now - _DAY * rng.integers(20, size=count)}
         rows |= {
             field.name: rng.choice(store.tokens(field).to_pylist(), count) for field in store.schema.of_side("context")

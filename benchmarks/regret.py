@@ -1,16 +1,14 @@
 """Top-10 regret in simulated worlds: the true like probability lost against the ideal top 10 of 200 live items."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
 import ldri_tf
 from ldri_tf.artifacts.run_folder import RunFolder
-from ldri_tf.config.model import METHODS
 from ldri_tf.config_file import load_config
 from ldri_tf.datasets.simulator import day_time
 from ldri_tf.datasets.world import Scenario, World
@@ -18,68 +16,99 @@ from ldri_tf.models.fusion import fuse
 from ldri_tf.workflow.prepare import prepare
 from ldri_tf.workflow.train import train
 
-SIZE = {"users": 500, "items": 1500, "rows": 200_000}
-# Defaults were chosen on worlds with seeds 0 to 2. These were fixed before any model was trained on them.
+SIZE = {"users": 2000, "items": 1500, "rows": 200_000, "policy_error": 0.7}
+# Defaults are chosen on these worlds with other seeds.
 WORLDS: dict[str, dict[str, Any]] = {
-    "cliff": {"seed": 101, "decay": "cliff", "exposure_half_life": 6.0, "fan_selection": 3.0},
-    "hump": {"seed": 102, "decay": "hump", "exposure_half_life": 2.5, "fan_selection": 1.5},
-    "multiplicative": {
-        "seed": 103,
-        "decay": "exponential",
-        "additive": False,
-        "exposure_half_life": 8.0,
-        "fan_selection": 0.5,
-    },
-    "no decay": {"seed": 104, "decay": "none"},
+    "cliff": {"seed": 101, "decay": "cliff", "users": 500, "exposure_half_life": 6.0, "fan_selection": 3.0},
+    "hump": {"seed": 102, "decay": "hump", "exposure_half_life": 2.5, "fan_selection": 1.5, "policy_error": 0.0},
+    "multiplicative": {"seed": 103, "additive": False, "exposure_half_life": 8.0, "fan_selection": 0.5},
+    "few rows a user": {"seed": 105, "users": 10_000, "fan_selection": 3.0},
+    "survivors": {"seed": 106, "decay": "linear", "survival": 1.5},
+    "hourly": {"seed": 107, "unit": "hour", "days": 5, "items": 3000},
+    "no decay": {"seed": 104, "decay": "none", "fan_selection": 3.0, "survival": 1.0},
 }
+RANKERS = ("plain", "age-as-feature", "ldri-residual", "lightgbm")
+_REQUESTS, _CANDIDATES, _NEW_AGE = 1000, 200, 3
 _FUSION_WEIGHTS = np.linspace(0.3, 1, 8)
 
 
-def score_pairs(model: ldri_tf.Model, user: np.ndarray, item: np.ndarray, day: Any) -> pd.DataFrame:
-    return model.score(pd.DataFrame({"user_id": user, "video_id": item, "date": day_time(day), "tab": 1}))
+class Trial:
+    """One world's files, and requests from the last fifth of its log."""
 
+    def __init__(self, folder: Path, settings: Mapping[str, Any]) -> None:
+        self.folder, self.world = folder, World(Scenario(**settings))
+        self.config = folder / "data/ldri.yaml"
+        if not self.config.exists():
+            ldri_tf.simulate(folder / "data", **settings)
+        rng, scenario = np.random.default_rng(0), self.world.scenario
+        day = rng.integers(scenario.steps * 4 // 5, scenario.steps, (_REQUESTS, 1))
+        user = rng.integers(scenario.users, size=(_REQUESTS, 1))
+        item = np.stack([rng.choice(self.world.live_items(today), _CANDIDATES, replace=False) for today in day[:, 0]])
+        self.truth, self.age = self.world.probability(user, item, day), day - self.world.release_day[item]
+        time = day_time(day, scenario.unit).repeat(_CANDIDATES)
+        self.rows = pd.DataFrame({"user_id": user.repeat(_CANDIDATES), "video_id": item.ravel(), "tab": 1})
+        self.rows = self.rows.assign(date=time, time_ms=time * 1000)
 
-def regret(model: ldri_tf.Model, world: World, validation: pd.DataFrame) -> dict[str, float]:
-    rng, size = np.random.default_rng(0), world.scenario
-    day, user = rng.integers(size.days - 6, size.days, 600), rng.integers(size.users, size=600)
-    item = np.stack([rng.choice(world.live_items(today), 200, replace=False) for today in day])
-    scores = score_pairs(model, user.repeat(200), item.ravel(), day.repeat(200))
-    if "fusion_weight" in model.config.model.used():  # It is tuned, on validation rows.
-        held = model.score(validation).rename(columns={"user_id": "user", "video_id": "item", "long_view": "label"})
-        best = max(
-            _FUSION_WEIGHTS, key=lambda beta: ldri_tf.metrics(held.assign(score=_fuse(held, beta)))["aoa"]["gauc"]
+    def judge(self, scores: Any) -> dict[str, float]:
+        """The regret, and the new items' part of the top 10 as a fraction of their part of the ideal one."""
+        chosen, ideal = (np.argsort(-np.reshape(s, self.truth.shape))[:, :10] for s in (np.asarray(scores), self.truth))
+        liked, new = (
+            [np.take_along_axis(of, top, 1).mean() for top in (chosen, ideal)]
+            for of in (self.truth, self.age <= _NEW_AGE)
         )
-        scores["score"] = _fuse(scores, best)
-    truth = world.probability(user[:, None], item, day[:, None])
-    chosen = np.argsort(-scores["score"].to_numpy().reshape(truth.shape))[:, :10]
-    found = {"regret": np.sort(truth)[:, -10:].mean() - np.take_along_axis(truth, chosen, 1).mean()}
-    if model.config.model.method == "ldri-residual" and size.decay != "none":
-        cells = pd.DataFrame(
-            {"topic": world.topic[item].ravel(), "age": scores["release_interval"], "learned": logit(scores["recency"])}
-        )
-        curves = cells.query("age <= 20").groupby(["topic", "age"])["learned"].mean().unstack().to_numpy()
-        both = [(c - c.mean(axis=1, keepdims=True)).ravel() for c in (curves, world.curves[:, :21])]
-        found["curve correlation"] = np.corrcoef(both)[0, 1]
-    return found
+        return {"regret": liked[1] - liked[0], "new items": new[0] / new[1]}
+
+    def ours(self, method: str, seed: int, overrides: Mapping[str, Any] = {}) -> dict[str, float]:
+        config = load_config(self.config, {"model.method": method, "training.seed": seed, **overrides})
+        run = RunFolder(self.folder / f"{method}-{seed}")
+        train(config, run, prepare(config, RunFolder(self.folder / "prepared")))
+        model = ldri_tf.load(run.root)
+        scores = model.score(self.rows)
+        if "fusion_weight" in config.model.used():
+            scores["score"] = fuse(scores["matching"], scores["recency"], self._tuned_fusion(model))
+        by_age = scores["recency"].groupby(np.minimum(self.age.ravel(), 15)).mean()
+        return self.judge(scores["score"]) | {"recency moves": by_age.max() - by_age.min()}
+
+    def _split(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        """The whole log, its training rows and its validation rows."""
+        splits = prepare(load_config(self.config), RunFolder(self.folder / "prepared")).splits
+        log = pd.read_csv(self.folder / "data/log_standard_sim.csv")
+        log = log.assign(user=log["user_id"], item=log["video_id"], time=log["time_ms"] // 1000, label=log["long_view"])
+        if self.world.scenario.unit == "day":
+            log["time"] -= (log["time"] - day_time(0)) % 86400
+        validation, test = splits["validation"].first_time, splits["test"].first_time
+        return log, log[log["time"] < validation], log[log["time"].between(validation, test - 1)]
+
+    def _tuned_fusion(self, model: ldri_tf.Model) -> float:
+        held = model.score(self._split()[2])
+
+        def gauc(beta: float) -> float:
+            return ldri_tf.metrics(held.assign(score=fuse(held["matching"], held["recency"], beta)))["aoa"]["gauc"]
+
+        return max(_FUSION_WEIGHTS, key=gauc)
+
+    def lightgbm(self, seed: int) -> dict[str, float]:
+        from benchmarks.peers.boosted_trees import Rival
+
+        world, (log, training, validation) = self.world, self._split()
+        columns = {"topic": world.topic, "author": world.author, "duration": world.duration}
+        items = pd.DataFrame(columns | {"released": day_time(world.release_day, world.scenario.unit)})
+        period = day_time(1, world.scenario.unit) - day_time(0)
+        rival = Rival(log, items, ["topic", "author"], period, offset=8 * 3600, context=["tab"])
+        rows = self.rows.rename(columns={"user_id": "user", "video_id": "item", "date": "time"})
+        return self.judge(rival.fit(training, validation, seed).predict(rival.features(rows)))
 
 
-def _fuse(scores: pd.DataFrame, beta: float) -> pd.Series:
-    return fuse(scores["matching"], scores["recency"], beta)
-
-
-def regrets(folder: Path, seeds: int = 5, worlds: Sequence[str] = tuple(WORLDS)) -> dict[str, Any]:
-    """Every method at the shared defaults. Finished models are kept, so a stopped run goes on."""
+def regrets(
+    folder: Path, seeds: int = 3, worlds: Sequence[str] = tuple(WORLDS), rankers: Sequence[str] = RANKERS
+) -> dict[str, Any]:
+    """Means over the seeds. Finished models are kept, so a stopped run goes on."""
     rows = []
     for name in worlds:
-        settings, data = SIZE | WORLDS[name], folder / name / "data"
-        path = data / "ldri.yaml" if (data / "ldri.yaml").exists() else ldri_tf.simulate(data, **settings)
-        world, prepared = World(Scenario(**settings)), prepare(load_config(path), RunFolder(folder / name))
-        log, split = pd.read_csv(data / "log_standard_sim.csv"), prepared.splits["validation"]
-        validation = log[(log["time_ms"] // 1000).between(split.first_time, split.last_time + 86399)]
-        for method in ("plain", "ldri-residual") if name == "no decay" else METHODS:
+        trial = Trial(folder / name, SIZE | WORLDS[name])
+        for ranker in rankers:
             for seed in range(seeds):
-                run = RunFolder(folder / name / f"{method}-{seed}")
-                train(load_config(path, {"model.method": method, "training.seed": seed}), run, prepared)
-                rows.append({"world": name, "method": method} | regret(ldri_tf.load(run.root), world, validation))
-    table = pd.DataFrame(rows).groupby(["world", "method"], sort=False).agg(["mean", "std"])
-    return {" ".join(key): [round(value, 4) for value in row.dropna()] for key, row in table.iterrows()}
+                found = trial.lightgbm(seed) if ranker == "lightgbm" else trial.ours(ranker, seed)
+                rows.append({"world": name, "ranker": ranker} | found)
+    table = pd.DataFrame(rows).groupby(["world", "ranker"], sort=False).mean().round(4)
+    return {", ".join(key): row.dropna().to_dict() for key, row in table.iterrows()}

@@ -131,6 +131,7 @@ class Scored(Result):
     model: str = ""
     """The fingerprint of the model that was scored."""
     metrics: dict[str, Any] = {}
+    curves_rise: bool = False
 
     def table_uri(self, split: str) -> str:
         return f"{self.folder}/{split}.parquet"

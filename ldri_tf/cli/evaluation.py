@@ -28,6 +28,7 @@ def metrics(
     item: Annotated[str, _column("Item ids.")] = "item",
     label: Annotated[str, _column("0/1 feedback.")] = "label",
     score: Annotated[str, _column("Scores; higher is better.")] = "score",
+    request: Annotated[str | None, _column("Rows that were ranked together. By default, all a user's.")] = None,
     propensity: Annotated[str | None, _column("Logged propensities. By default they come from popularity.")] = None,
     liked: Annotated[str | None, _column("How many items the user truly likes. Adds plain IPS.")] = None,
     interval: Annotated[str | None, _column("Release intervals, to take propensities from.")] = None,
@@ -39,13 +40,14 @@ def metrics(
 ) -> None:
     """Plain and unbiased metrics for any tool's scored table."""
     from ldri_tf.config_file import apply_overrides, validate
-    from ldri_tf.evaluation.scored_file import Request, table_metrics
+    from ldri_tf.evaluation.scored_file import TableSettings, table_metrics
 
     columns = {"user": user, "item": item, "label": label, "score": score, "propensity": propensity, "liked": liked}
     settings: dict[str, Any] = {**columns, "interval": interval, "train": train, "gamma": gamma, "clip": clip}
+    settings["request"] = request
     settings["k"] = options.listed(k or [_DEFAULT_K])
-    request = validate(Request, apply_overrides(settings, overrides or ()), "metrics")
-    options.show(table_metrics(sources, request), as_json, _describe_metrics)
+    checked = validate(TableSettings, apply_overrides(settings, overrides or ()), "metrics")
+    options.show(table_metrics(sources, checked), as_json, _describe_metrics)
 
 
 def _describe_metrics(results: dict[str, Any]) -> list[Printable]:
@@ -54,7 +56,7 @@ def _describe_metrics(results: dict[str, Any]) -> list[Printable]:
     plain |= {f"pooled {name}": value for name, value in results["pooled"].items()} | results["counts"]
     return [
         tables.estimator_table(results),
-        f"{tables.weights_sentence(results)} Each user's rows are ranked among themselves: "
+        f"{tables.weights_sentence(results)} Each request's rows are ranked among themselves: "
         "unless they are the whole catalogue, the ranks stay biased.",
         tables.nested_table("SNIPS, with", results["sensitivity"]),
         [[name, tables.cell(value)] for name, value in plain.items()],

@@ -7,7 +7,7 @@ import typer
 from ldri_tf.cli import options, release
 from ldri_tf.cli.options import WITH_BEAM_FLAGS, Config, Data, Json, OutputFile, Printable, Set
 from ldri_tf.errors import InputError, Refused
-from ldri_tf.report import tables
+from ldri_tf.report import tables, verdict
 
 app = typer.Typer()
 RunOutput = Annotated[
@@ -51,8 +51,9 @@ def _describe(summary: dict[str, Any], timezone: str, k: int) -> list[Printable]
         splits = tuple(
             split for split in tables.HELD_OUT if split in summary and (split != "validation" or "test" not in summary)
         )
-        names = ["gauc", "auc", "log_loss", f"recall@{k}", f"ndcg@{k}"]
-        parts += [tables.metric_table(summary, names, splits) if splits else "", tables.verdict(summary)]
+        corrected = [] if summary["positives_only"] else ["weighted_gauc"]
+        names = ["gauc", *corrected, "mrr", "log_loss", f"recall@{k}", f"ndcg@{k}"]
+        parts += [tables.metric_table(summary, names, splits) if splits else "", verdict(summary)]
     parts.append("\n".join(f"{name}: {uri}" for name, uri in summary["files"].items()))
     return parts + (release.describe_verdict(summary["push"]) if "push" in summary else [])
 

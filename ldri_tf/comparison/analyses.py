@@ -14,7 +14,7 @@ from ldri_tf.comparison.grid import Comparison, Entry
 from ldri_tf.config.model import METHODS
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.curves import ALL, decline, topic_feature
-from ldri_tf.evaluation.metrics import average, per_group
+from ldri_tf.evaluation.metrics import average, per_request
 from ldri_tf.features.kinds import tokens_of
 from ldri_tf.features.schema import ITEM
 from ldri_tf.io import cells, stored
@@ -34,7 +34,7 @@ def analyses(comparison: Comparison) -> Iterator[Section]:
     ages, unit, metric = figures.ages_of(curves), config.interval.unit, f"ndcg@{max(config.evaluation.k)}"
     yield from data_sections(config, curves)
     slices = [{entry.name: _over_seeds(entry, kind, metric) for entry in entries} for kind in ("interval", "cold")]
-    text = "The paper's figures 4 and 5, on the test rows. In each slice, a user's rows are ranked among themselves."
+    text = "The paper's figures 4 and 5, on the test rows. In each slice, a request's rows are ranked among themselves."
     yield Section("By age, and cold start", text, figures.by_slice(slices[0], slices[1], metric, ages, unit))
     feature = topic_feature(curves, config.evaluation.topic)
     if ldri and feature != ALL:
@@ -89,14 +89,14 @@ def _sweep_rows(comparison: Comparison, metric: str) -> Iterator[dict[str, Any]]
     settings, k = comparison.model, max(comparison.config.evaluation.k)
     uri = comparison.sweeps["window", settings["window"]].table_uri("validation")
     users: dict[tuple[float, str], list[pd.DataFrame]] = {}
-    for chunk in user_chunks(stored.batches(uri, ["user", "label", "matching", "recency", "score_iter"])):
+    for chunk in user_chunks(stored.batches(uri, ["user", "request", "label", "matching", "recency", "score_iter"])):
         matching, recency, averaged = (chunk[name].to_numpy() for name in ("matching", "recency", "score_iter"))
         fused = logit(averaged) if settings["policy_2"] == "printed" else averaged
         expected = unfuse(fused, matching, settings["fusion_weight"])
         for beta in _FUSION_WEIGHTS:
             for score, other in ("score", recency), ("score_iter", expected):
                 mixed = chunk.append_column("mixed", pa.array(fuse(matching, other, beta)))
-                users.setdefault((beta, score), []).append(per_group(mixed, "mixed", [k]))
+                users.setdefault((beta, score), []).append(per_request(mixed, "mixed", [k]))
     for beta in _FUSION_WEIGHTS:
         means = {score: average(pd.concat(users[beta, score]))[metric] for score in ("score", "score_iter")}
         yield {"setting": "fusion_weight", "value": beta} | means

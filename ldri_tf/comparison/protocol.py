@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.config.data import FEATURE_KINDS
 from ldri_tf.config_file import Overrides, load_config
+from ldri_tf.data.entity_tables import side_columns
 from ldri_tf.features import vocabulary
 from ldri_tf.io.tables import Table
 from ldri_tf.io.tokens import split_values
@@ -29,6 +30,8 @@ MODEL = {
 SETTINGS: dict[str, Any] = {
     "interactions.label": {"any_of": ["is_like", "is_comment", "is_follow", "is_forward", "is_profile_enter"]},
     "interactions.random_exposure": None,
+    "interactions.request": "user_id",
+    "activity.enabled": False,
     **{f"{table}.{kind}": [] for table in ("interactions", "users", "items") for kind in FEATURE_KINDS},
     "users.categorical": _USER_FIELDS,
     "items.categorical": _ITEM_FIELDS,
@@ -58,7 +61,7 @@ def paper_config(config: Config, preset: str | None, overrides: Overrides) -> Co
 def _with_commonest_tag(config: Config) -> pd.DataFrame:
     """The item table, where of each item's tags only the one that most items have is left."""
     items = config.items
-    columns = [config.id_column("item"), items.released, *items.feature_columns]
+    columns = [config.id_column("item"), *side_columns(config, "item")]
     blocks = Table(items.path or [], items, columns).blocks()
     table = pa.concat_tables(pa.table({name: block.text(name) for name in columns}) for block in blocks)
     frame = table.to_pandas()

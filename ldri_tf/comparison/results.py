@@ -17,7 +17,11 @@ from ldri_tf.report.page import Section, render
 def write_results(comparison: Comparison, paper_ndcg: bool, published: pd.DataFrame | None) -> pd.DataFrame:
     root, ndcg = comparison.folder.root, "paper_ndcg" if paper_ndcg else "ndcg"
     ks = comparison.config.evaluation.k
-    metrics = ["gauc", *(f"{name}@{k}" for name in ("recall", "map", ndcg, "hr") for k in ks)]
+    metrics = [
+        "gauc",
+        *([] if paper_ndcg else ["mrr"]),
+        *(f"{name}@{k}" for name in ("recall", "map", ndcg, "hr") for k in ks),
+    ]
     table = build_table(comparison, metrics)
     lead = (
         f"Means over {len(comparison.entries[0].runs)} seed(s), with half of the 95% interval over users. ↑ and ↓ "

@@ -68,7 +68,7 @@ def compare(
         ...     overrides={"training.epochs": 1},
         ... )
         >>> table["ranker"].tolist()
-        ['random', 'most popular', 'newest first', 'nfm']
+        ['random', 'newest first', 'trending', 'most popular', 'nfm']
     """
     preset = config if isinstance(config, str) and config in presets.NAMES else None
     shared_overrides, model_overrides = _split_overrides(overrides)
@@ -141,7 +141,7 @@ def _time_inference(comparison: Comparison) -> None:
     entries = [entry for entry in comparison.entries if entry.runs]
     with open_records(comparison.prepared) as records:
         batch = next(iter(records.in_order("test")))
-        scorers = [traced_score(load_method(entry.runs[0].trained), records.schema) for entry in entries]
+        scorers = [traced_score(load_method(entry.runs[0].trained), records) for entry in entries]
     seconds = np.zeros((_TIMED_ROUNDS + 1, len(entries)))
     for turn, n in np.ndindex(seconds.shape):
         started = time.perf_counter()

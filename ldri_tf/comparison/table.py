@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ldri_tf.artifacts.run_folder import Scored
@@ -10,33 +11,31 @@ from ldri_tf.comparison.grid import Comparison
 from ldri_tf.config.model import BASELINE, METHODS
 from ldri_tf.evaluation.bootstrap import estimate, paired_difference
 from ldri_tf.evaluation.chunks import user_chunks
-from ldri_tf.evaluation.metrics import per_group
-from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
-from ldri_tf.features.schema import RELEASED
+from ldri_tf.evaluation.metrics import per_request
+from ldri_tf.evaluation.rules import RULES
 from ldri_tf.io import stored
 from ldri_tf.report.tables import Rows, cell
 
 
-def _per_user(
-    scored: Scored, split: str, score: str, ks: Sequence[int], trivial: TrivialRankers | None = None
-) -> pd.DataFrame:
-    columns = ["user", "label", *(["item", RELEASED] if trivial else [score])]
-    chunks = user_chunks(stored.batches(scored.table_uri(split), columns))
-    return pd.concat(per_group(trivial(chunk) if trivial else chunk, score, ks) for chunk in chunks)
+def _per_request(scored: Scored, split: str, score: str | None, ks: Sequence[int]) -> pd.DataFrame:
+    """Without a score all rows tie, and metrics average over ties, which is a random ranking."""
+    chunks = user_chunks(stored.batches(scored.table_uri(split), ["user", "request", "label", score or "score"]))
+    if score is None:
+        chunks = (chunk.append_column("tied", [np.zeros(len(chunk))]) for chunk in chunks)
+    return pd.concat(per_request(chunk, score or "tied", ks) for chunk in chunks)
 
 
 def build_table(comparison: Comparison, metrics: Sequence[str]) -> pd.DataFrame:
-    """One row for each split and ranker. A user's metric is their mean over the seeds."""
+    """One row for each split and ranker. A request's metric is its mean over the seeds."""
     splits = [split for split in ("test", "random_exposure") if split in comparison.prepared.splits]
     return pd.DataFrame(row for split in splits for row in _rows(comparison, split, metrics))
 
 
 def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterator[dict[str, Any]]:
     ks, entries = comparison.config.evaluation.k, comparison.entries
-    trivial = TrivialRankers(comparison.prepared.features)
-    for name in TRIVIAL:
-        users = _per_user(entries[0].runs[0].scored, split, name, ks, trivial)
-        yield {"split": split, "ranker": name} | _metric_columns(users, None, metrics)
+    for rule in None, *RULES:
+        requests = _per_request(entries[0].runs[0].scored, split, rule, ks)
+        yield {"split": split, "ranker": rule or "random"} | _metric_columns(requests, None, metrics)
     backbones: dict[str | None, pd.DataFrame] = {}
     for entry in entries:
         if entry.problem:
@@ -47,20 +46,20 @@ def _rows(comparison: Comparison, split: str, metrics: Sequence[str]) -> Iterato
         if METHODS[entry.method].compares_policies:
             rankers[f"{entry.name}-iter"] = "score_iter"
         for ranker, score in rankers.items():
-            seeds = [_per_user(run.scored, split, score, ks) for run in entry.runs]
-            users = sum(seeds[1:], seeds[0]) / len(seeds)
-            columns = _metric_columns(users, backbones.get(entry.backbone), metrics)
+            seeds = [_per_request(run.scored, split, score, ks) for run in entry.runs]
+            requests = pd.DataFrame(np.mean(seeds, axis=0), seeds[0].index, seeds[0].columns)
+            columns = _metric_columns(requests, backbones.get(entry.backbone), metrics)
             yield {"split": split, "ranker": ranker, **columns, "time": relative_time, "seeds": len(seeds)}
             if entry.method == BASELINE:
-                backbones[entry.backbone] = users
+                backbones[entry.backbone] = requests
 
 
-def _metric_columns(users: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
+def _metric_columns(requests: pd.DataFrame, backbone: pd.DataFrame | None, metrics: Sequence[str]) -> dict[str, float]:
     columns: dict[str, float] = {}
     for metric in metrics:
-        if mean := estimate(users, metric):
+        if mean := estimate(requests, metric):
             columns |= {metric: mean["mean"], f"{metric} low": mean["low"], f"{metric} high": mean["high"]}
-        if backbone is not None and (change := paired_difference(users, backbone, metric)):
+        if backbone is not None and (change := paired_difference(requests, backbone, metric)):
             columns |= {f"{metric} change": change["mean"], f"{metric} p": change["p"]}
     return columns
 

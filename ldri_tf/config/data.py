@@ -66,10 +66,14 @@ class Label(Section):
     """A column that divides `column`."""
     at_least: float | None = None
     """The smallest value that makes a positive."""
+    one_of: Annotated[Columns, BeforeValidator(lambda values: [str(value) for value in as_list(values or [])])] = []
+    """The values of `column` that make a positive, in any case, such as `[click]`. All others make a negative."""
+    listed_in: str | None = None
+    """For a log with one row for each list shown: `item` holds that list, and this column its positives."""
 
     @property
     def columns(self) -> list[str]:
-        return self.any_of or [name for name in (self.column, self.per) if name]
+        return self.any_of or [name for name in (self.column, self.per, self.listed_in) if name]
 
     @model_validator(mode="before")
     @classmethod
@@ -78,11 +82,13 @@ class Label(Section):
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
-        thresholded = self.at_least is not None
-        if bool(self.column) == bool(self.any_of) or (self.any_of and thresholded) or (self.per and not thresholded):
+        given = {name for name, value in self if value not in (None, [])}
+        rules = [set(), {"one_of"}, {"at_least"}, {"per", "at_least"}]
+        if given not in [{"any_of"}, {"listed_in"}, *({"column"} | rule for rule in rules)]:
             raise ValueError(
-                "write a 0/1 column's name, {any_of: [a, b]}, {column: rating, at_least: 4} "
-                "or {column: play_ms, per: duration_ms, at_least: 0.8}"
+                "write a 0/1 column's name, {any_of: [a, b]}, {column: event, one_of: [click]}, "
+                "{column: rating, at_least: 4}, {column: play_ms, per: duration_ms, at_least: 0.8} "
+                "or {listed_in: clicked_ids}"
             )
         return self
 
@@ -96,8 +102,12 @@ class Interactions(Features):
     """The column of item ids."""
     time: str
     """The column that says when the item was shown."""
-    label: Label
+    label: Label | None = None
     """What counts as positive feedback."""
+    positives_only: bool = False
+    """In place of `label`: every row is a click. Each is set against items that were live at that moment."""
+    request: str | None = None
+    """The column that names rows ranked together. By default, a user's rows of one day, or hour if ages are hours."""
     propensity: str | None = None
     """A column with the probability that the row was shown, for SNIPS. By default it is estimated."""
     random_exposure: Sources | None = None
@@ -106,6 +116,18 @@ class Interactions(Features):
     """The share of unusable rows above which the run stops."""
     keep_stray_times: bool = False
     """Keep the few rows that are dated far from all the others, which are otherwise rejected as wrong clocks."""
+
+    @property
+    def label_columns(self) -> list[str]:
+        return self.label.columns if self.label else []
+
+    @model_validator(mode="after")
+    def _label_or_clicks(self) -> Self:
+        if self.positives_only == (self.label is not None):
+            raise ValueError("give a `label` or, if every row is a click, `positives_only: true`; not both")
+        if self.positives_only and (self.request or self.propensity or self.random_exposure):
+            raise ValueError("a log of clicks alone takes no `request`, `propensity` or `random_exposure`; remove it")
+        return self
 
 
 class Entities(Features):
@@ -126,8 +148,16 @@ class Entities(Features):
 
 
 class Items(Entities):
-    released: str
+    released: str | None = None
     """The column that says when the item was published."""
+    first_seen: bool = False
+    """In place of `released`: an item's age runs from its first row. Those that predate the log have no age."""
+
+    @model_validator(mode="after")
+    def _one_release_time(self) -> Self:
+        if self.first_seen == (self.released is not None):
+            raise ValueError("give `released` or, without such a column, `first_seen: true`; not both")
+        return self
 
 
 class Split(Section):
@@ -187,6 +217,15 @@ class Vocabulary(Section):
     """The most bins for one numeric feature."""
 
 
+class Activity(Section):
+    enabled: bool = True
+    """Whether the model reads what has happened lately to the item and the user. A random split turns it off."""
+    refresh: Annotated[str, Field(pattern=r"^[1-9]\d{0,3}[mhd]$")] | None = None
+    """How often that state is brought up to date, such as `15m`. By default `1h` if ages are in hours, else `1d`."""
+    recent_items: Literal["stored", "request"] = "stored"
+    """`stored`: the user's history as of the last refresh. `request`: up to the moment, sent by a server's caller."""
+
+
 class DataConfig(Section):
     interactions: Interactions
     items: Items
@@ -196,6 +235,7 @@ class DataConfig(Section):
     """The IANA zone for times written without one, and for day boundaries."""
     interval: Interval = Interval()
     vocabulary: Vocabulary = Vocabulary()
+    activity: Activity = Activity()
 
     def side(self, name: str) -> Entities:
         """The section for "user" or "item"."""
@@ -219,7 +259,7 @@ class DataConfig(Section):
         log = self.interactions
         sections: list[Features] = [log, *(side for side in (self.users, self.items) if side.path is None)]
         features = {column for section in sections for column in section.feature_columns}
-        for column in log.label.any_of or log.label.columns[:1]:
+        for column in (log.label.any_of or log.label.columns[:1]) if log.label else []:
             if column in features:
                 raise ValueError(f"{column!r} makes the label, so it cannot be a feature; remove it from the list")
         return self

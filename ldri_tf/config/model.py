@@ -73,6 +73,10 @@ class LdriSettings(PerceptronSettings, FusionSettings, IntervalSettings):
     """Policy 2 as eq. 9, or as eq. 16 is printed."""
 
 
+class AgeFeatureSettings(BackboneSettings):
+    pass
+
+
 class DcrMoeSettings(BackboneSettings):
     expert_hidden: Widths = [32, 16]
     """The widths of each expert's MLP. The original has `[256, 128]`."""
@@ -85,6 +89,7 @@ class TccmSettings(IntervalSettings):
 BASELINE = "plain"
 METHODS: dict[str, type[MethodSettings]] = {
     BASELINE: BackboneSettings,
+    "age-as-feature": AgeFeatureSettings,
     "tafr": FusionSettings,
     "dcr-moe": DcrMoeSettings,
     "ldri": LdriSettings,

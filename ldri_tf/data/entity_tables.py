@@ -28,7 +28,14 @@ class TableRows(NamedTuple):
 def side_columns(config: Config, side: str) -> list[str]:
     """The columns that describe a user or an item, in its table or in a flat log."""
     features = config.side(side).feature_columns
-    return [config.items.released, *features] if side == "item" else features
+    return [config.items.released, *features] if side == "item" and config.items.released else features
+
+
+def release_times(block: Block, config: Config) -> tuple[np.ndarray, Fault]:
+    """Under `first_seen` they are missing until the whole log has been read."""
+    if config.items.released is None:
+        return np.zeros(len(block), np.int64), Fault(np.zeros(len(block), bool), "", "", "")
+    return times(block, config.items.released, config.timezone)
 
 
 def open_table(config: Config, side: str) -> Table | None:
@@ -56,7 +63,7 @@ def read_catalogue(table: Table, config: Config, side: str, fields: list[Field])
         return TableRows(rows, counts)
 
     earlier, later, order = _repeats(rows, has_id)
-    columns = {field.name: field.column for field in joined} | {RELEASED: config.items.released}
+    columns = {field.name: field.column for field in joined} | {RELEASED: config.items.released or ""}
     for name in rows.column_names[1:]:
         if (differs := _differs(rows[name].take(earlier), rows[name].take(later))).any():
             pair = earlier[differs.argmax()], later[differs.argmax()]
@@ -73,7 +80,7 @@ def _read_block(block: Block, config: Config, side: str, fields: list[Field]) ->
     block.refuse_malformed()
     columns, faults = read_features(block, fields)
     if side == "item":
-        columns[RELEASED], fault = times(block, config.items.released, config.timezone)
+        columns[RELEASED], fault = release_times(block, config)
         faults.append(fault)
     if as_of := config.side(side).as_of:
         seconds, fault = times(block, as_of, config.timezone)

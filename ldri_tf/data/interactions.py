@@ -11,12 +11,29 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.data.catalogue import Catalogue
-from ldri_tf.data.entity_tables import side_columns
+from ldri_tf.data.entity_tables import release_times, side_columns
 from ldri_tf.data.labels import labels
 from ldri_tf.data.rejects import FILE, ROW, reject_faulty
+from ldri_tf.data.requests import request_keys
+from ldri_tf.data.shapes.listed import log_table
+from ldri_tf.features.activity import text_keys
 from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.kinds import read_features
-from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER, Field
+from ldri_tf.features.schema import (
+    ENTITIES,
+    HASH,
+    IDS,
+    INTERVAL,
+    ITEM,
+    KEYS,
+    LABEL,
+    PROPENSITY,
+    RELEASED,
+    REQUEST,
+    TIME,
+    USER,
+    Field,
+)
 from ldri_tf.io import cells
 from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.io.stored import whole
@@ -32,13 +49,13 @@ def table_row(side: str) -> str:
 def open_log(config: Config, sources: list[Any] | None = None) -> Table:
     """The config's log, or other `sources` with its columns."""
     log = config.interactions
-    columns = [log.user, log.item, log.time, *log.label.columns, *log.feature_columns]
-    if log.propensity and sources is None:
-        columns.append(log.propensity)
+    columns = [log.user, log.item, log.time, *log.label_columns, *log.feature_columns]
+    if sources is None:
+        columns += filter(None, [log.propensity, log.request])
     for side in ENTITIES:
         if config.side(side).path is None:
             columns += side_columns(config, side)
-    return Table(sources or log.path, log, columns)
+    return log_table(log, sources or log.path, log, columns, [log.request] if log.request else [])
 
 
 @dataclass
@@ -88,11 +105,13 @@ class Cleaner:
         columns[TIME], fault = times(block, log.time, zone)
         faults.append(fault._replace(rows=columns[TIME] == 0))
         if "item" not in self.catalogues:
-            columns[RELEASED], fault = times(block, self.config.items.released, zone)
+            columns[RELEASED], fault = release_times(block, self.config)
             faults.append(fault)
-        columns[LABEL], label_faults = labels(block, log.label)
+        columns[LABEL], label_faults = labels(block, log)
         if log.propensity and log.propensity in block:
             columns[PROPENSITY] = cells.propensities(block, log.propensity)
+        named = cells.ids(block, log.request) if log.request and log.request in block else None
+        columns[REQUEST] = request_keys(pa.table(columns), log, self.intervals, named)
         return columns, faults + label_faults + feature_faults
 
     def _join(self, rows: pa.Table) -> pa.Table:
@@ -100,6 +119,7 @@ class Cleaner:
         time = columns[TIME].to_numpy()
         for side in ENTITIES:
             ids = columns[IDS[side]] = pc.dictionary_encode(columns[IDS[side]])
+            columns[KEYS[side]] = text_keys(ids)
             if side in self.catalogues:
                 columns[table_row(side)] = self.catalogues[side].find(ids, time)
         if "item" in self.catalogues:
@@ -119,6 +139,8 @@ class Cleaner:
             "no_release_time": (released == 0).sum(),
             "before_release": early.sum(),
         }
+        if self.config.items.first_seen:  # They are not known yet.
+            del counts["no_release_time"]
         for side, catalogue in self.catalogues.items():
             positions = rows[table_row(side)].to_numpy()
             counts[f"{side}_not_in_table"] = (positions == len(catalogue)).sum()

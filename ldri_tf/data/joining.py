@@ -11,6 +11,7 @@ from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
 from ldri_tf.data.catalogue import Catalogue, versions_uri
 from ldri_tf.data.entity_tables import side_columns
+from ldri_tf.data.shapes.listed import log_table
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
@@ -44,7 +45,8 @@ class Joiner:
 
     def open(self, sources: list[object], reading: Reading | None = None) -> Table:
         log = self.config.interactions
-        return Table(sources, reading or self.reading, [log.user, log.item, log.time, *log.feature_columns], None)
+        columns = [log.user, log.item, log.time, *log.feature_columns]
+        return log_table(log, sources, reading or self.reading, columns, None)
 
     @property
     def optional_columns(self) -> list[str]:
@@ -93,7 +95,7 @@ class Joiner:
     def _from_block(self, block: Block, side: str) -> dict[str, pa.Array]:
         fields = [field for field in self.store.schema.of_side(side)[1:] if field.column in block]
         values, faults = read_features(block, fields)
-        if side == "item" and self.config.items.released in block:
+        if side == "item" and self.config.items.released and self.config.items.released in block:
             released, fault = times(block, self.config.items.released, self.config.timezone)
             values[RELEASED], faults = pa.array(released), [*faults, fault]
         block.refuse(*faults)

@@ -63,17 +63,21 @@ def check_splits(config: Config, splitter: Splitter, splits: Mapping[str, SplitF
     for name in splitter.wanted:
         if not splits[name].rows:
             remedy = "Give more rows" if splitter.random else "Choose `split` dates inside that span"
+            if config.interactions.positives_only:
+                remedy += ", and check that other items were live at the time of its clicks"
             raise InputError(f"The {name} split is empty. The log runs from {span}. {remedy}.")
     for name in splitter.wanted:
-        if splits[name].positives in (0, splits[name].rows):
+        if splits[name].positives in (0, splits[name].rows) and config.interactions.label:
             raise InputError(
                 f"Every row of the {name} split has label {int(splits[name].positives > 0)}, and a ranker needs both "
-                f"classes. Check `interactions.label` ({examples(config.interactions.label.columns)}) and `split`; "
-                "the log must hold what was shown and ignored as well as what was liked."
+                f"classes. Check `interactions.label` ({examples(config.interactions.label_columns)}) and `split`; "
+                "if the log holds only what was liked, set `interactions.positives_only: true` in place of the label."
             )
 
 
 def check_training_intervals(config: Config, interval_rows: np.ndarray) -> None:
+    if not interval_rows.sum() and config.items.first_seen:
+        raise InputError("No item first appears after the log's start. Give more days, or `items.released`.")
     if not interval_rows.sum():
         raise InputError(
             f"No training row has a release time. Fill in `items.released` ({quote(config.items.released)}) "

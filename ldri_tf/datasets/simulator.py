@@ -20,6 +20,7 @@ from ldri_tf.io.writing import write_table
 FIRST_DAY = np.datetime64("2022-04-08")
 _HEADING = "# Simulated data, from `ldri simulate`."
 _CHUNK = 1 << 18
+_SECONDS = {"day": DAY, "hour": HOUR}
 
 
 def simulate(output: str | os.PathLike[str], scenario: Scenario) -> str:
@@ -33,17 +34,31 @@ def simulate(output: str | os.PathLike[str], scenario: Scenario) -> str:
     write_table(f"{folder}/video_features_basic_sim.csv", [item_table(world, rng)])
     write_table(f"{folder}/log_standard_sim.csv", _standard_log(world, rng))
     random_rows = scenario.random_rows or min(1_000_000, scenario.rows // 5 + 1)
-    write_table(f"{folder}/log_random_sim.csv", [log_rows(world, *world.show_at_random(random_rows, rng), rng, True)])
+    if not scenario.clicks_only:
+        at_random = log_rows(world, *world.show_at_random(random_rows, rng), rng, True)
+        write_table(f"{folder}/log_random_sim.csv", [at_random])
     topic, age = np.indices(world.curves.shape).reshape(2, -1)
     write_table(f"{folder}/true_curves_sim.csv", [pa.table({"tag": topic, "age": age, "decay": world.curves.ravel()})])
-    settings = yaml.safe_dump(template("demo"), sort_keys=False, default_flow_style=None)
+    settings = yaml.safe_dump(_settings(scenario), sort_keys=False, default_flow_style=None)
     files.write_text(config, f"{_HEADING}\n# {scenario.model_dump_json()}\n{settings}")
     return config
 
 
-def day_time(day: Any) -> Any:
-    """The start of a simulated day in Unix seconds. The platform is in UTC+8, like KuaiRand's."""
-    return (FIRST_DAY.astype(np.int64) + day) * DAY - 8 * HOUR
+def _settings(scenario: Scenario) -> dict[str, Any]:
+    settings = template("demo")
+    log = settings["interactions"]
+    if scenario.unit == "hour":
+        log["time"], settings["items"]["released"] = "time_ms", "upload_time"
+        settings["interval"] = {"unit": "hour", "count": 30}
+    if scenario.clicks_only:
+        del log["label"], log["random_exposure"]
+        log["positives_only"] = True
+    return settings
+
+
+def day_time(day: Any, unit: str = "day") -> Any:
+    """The start of a simulated day or hour in Unix seconds. The platform is in UTC+8, like KuaiRand's."""
+    return FIRST_DAY.astype(np.int64) * DAY - 8 * HOUR + day * _SECONDS[unit]
 
 
 def _standard_log(world: World, rng: np.random.Generator) -> Iterator[pa.Table]:
@@ -52,7 +67,8 @@ def _standard_log(world: World, rng: np.random.Generator) -> Iterator[pa.Table]:
         for start in range(0, len(items), _CHUNK):
             item = items[start : start + _CHUNK]
             user, day = world.show(item, rng)
-            yield log_rows(world, user, item, day, rng, False)
+            rows = log_rows(world, user, item, day, rng, False)
+            yield rows.filter(pc.field("long_view") == 1) if world.scenario.clicks_only else rows
             advance(len(item))
 
 
@@ -63,7 +79,8 @@ def log_rows(
     tab = np.ones(rows, int) if at_random else rng.choice([0, 1, 4], rows, p=[0.15, 0.75, 0.1])
     probability = world.probability(user, item, day, tab)
     liked = rng.random(rows) < probability
-    second = rng.integers(DAY, size=rows)
+    unit = world.scenario.unit
+    elapsed = day * _SECONDS[unit] + rng.integers(_SECONDS[unit], size=rows)
     dates = np.char.replace((FIRST_DAY + np.arange(world.scenario.days)).astype(str), "-", "").astype(int)
 
     def among_liked(fraction: float) -> np.ndarray:
@@ -74,9 +91,9 @@ def log_rows(
         {
             "user_id": user,
             "video_id": item,
-            "date": dates[day],
-            "hourmin": second // HOUR * 100,
-            "time_ms": (day_time(day) + second) * 1000,
+            "date": dates[elapsed // DAY],
+            "hourmin": elapsed % DAY // HOUR * 100,
+            "time_ms": (day_time(0) + elapsed) * 1000,
             "is_click": (liked | (rng.random(rows) < 0.15)).astype(np.int8),
             "is_like": among_liked(0.1),
             "is_follow": among_liked(0.01),
@@ -120,7 +137,7 @@ def user_table(world: World, rng: np.random.Generator) -> pa.Table:
 
 
 def item_table(world: World, rng: np.random.Generator) -> pa.Table:
-    items, topics = world.scenario.items, world.scenario.topics
+    items, topics, unit = world.scenario.items, world.scenario.topics, world.scenario.unit
     tag = pa.array(world.topic).cast(pa.string())
     extra = pa.array(topics + rng.integers(20, size=items)).cast(pa.string())
     with_extra = pc.binary_join_element_wise(tag, extra, ",")
@@ -129,7 +146,8 @@ def item_table(world: World, rng: np.random.Generator) -> pa.Table:
             "video_id": np.arange(items),
             "author_id": world.author,
             "video_type": _named(["NORMAL", "AD"], (rng.random(items) < 0.02).astype(int)),
-            "upload_dt": FIRST_DAY + world.release_day,
+            "upload_dt": FIRST_DAY + world.release_day * _SECONDS[unit] // DAY,
+            "upload_time": day_time(world.release_day, unit),
             "upload_type": _named(["LongImport", "ShortImport", "Web", "Kmovie"], rng.integers(4, size=items)),
             "video_duration": pa.array(world.duration, mask=rng.random(items) < 0.03),
             "music_id": 9_000_000_000 + rng.integers(max(1, items // 2), size=items),

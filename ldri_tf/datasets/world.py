@@ -11,7 +11,7 @@ from ldri_tf.config.base import Section
 MAX_AGE = 40
 """Items are shown until they are this many days old."""
 _TASTES = 4
-_CANDIDATE_USERS = 8
+_CANDIDATE_USERS, _GRADES = 8, 9
 
 
 class Scenario(Section):
@@ -33,11 +33,27 @@ class Scenario(Section):
     """How strongly old items go to the users who like them."""
     popularity_spread: NonNegativeFloat = 1.0
     """The sd of log popularity. At 2.2, with KuaiRand-1K's sizes, two thirds of items are shown once."""
+    policy_error: NonNegativeFloat = 0.0
+    """The sd of the logging policy's lasting error about each user's taste, whose own sd is 1."""
+    survival: NonNegativeFloat = 0.0
+    """How much longer good items are shown than poor ones."""
+    unit: Literal["day", "hour"] = "day"
+    """With `hour`, everything that otherwise takes a day takes an hour."""
+    clicks_only: bool = False
+    """Whether the log has only the rows that were liked."""
     seed: NonNegativeInt = 0
+
+    @property
+    def steps(self) -> int:
+        """The log's length in `unit`s."""
+        return self.days * (24 if self.unit == "hour" else 1)
 
 
 class World:
-    """Users with tastes, and items with a topic, a quality and a release day (0 is the log's first)."""
+    """Users with tastes, and items with a topic, a quality and a release day (0 is the log's first).
+
+    In an hourly world, a day here is an hour.
+    """
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = s = scenario
@@ -54,10 +70,16 @@ class World:
         self.duration = rng.lognormal(10.8, 0.7, s.items).round()
         self.quality = rng.normal(0, 0.4, authors)[self.author] + rng.normal(0, 0.3, s.items)
         self.quality -= 0.25 * (np.log(self.duration) - 10.8)
-        self.release_day = rng.integers(-MAX_AGE // 2, s.days, size=s.items)
+        self.release_day = rng.integers(-MAX_AGE // 2, s.steps, size=s.items)
         self.popularity = rng.lognormal(0, s.popularity_spread, s.items)
         self.curves = _curves(s, rng)
-        self.exposure = 0.5 ** (np.arange(MAX_AGE + 1) / s.exposure_half_life) + 0.06
+        self.believed_taste = self.taste + s.policy_error * rng.normal(0, 1, self.taste.shape).astype(np.float32)
+
+        # Exposure by age, for each grade of quality.
+        age, grades = np.arange(MAX_AGE + 1), np.linspace(-1, 1, _GRADES) if s.survival else np.zeros(1)
+        self.grade = np.searchsorted((grades[1:] + grades[:-1]) / 2, self.quality)
+        exposure = 0.5 ** (age / s.exposure_half_life) + 0.06
+        self._reach = np.append(0, np.cumsum(exposure * np.exp(s.survival * grades[:, None] * np.minimum(age / 10, 1))))
 
     def affinity(self, user: np.ndarray, item: np.ndarray) -> np.ndarray:
         return np.einsum("...k,...k->...", self.taste[user], self.style[item])
@@ -84,26 +106,27 @@ class World:
 
     def show(self, item: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The user and the day for each showing: mostly while the item is new, and later mostly to its fans."""
-        age = np.searchsorted(np.cumsum(self.exposure), rng.uniform(*self._exposure_range(item)))
+        age = np.searchsorted(self._reach[1:], rng.uniform(*self._exposure_range(item))) % (MAX_AGE + 1)
         reach = np.cumsum(self.activity)
         users = np.searchsorted(reach, rng.uniform(0, reach[-1], (len(item), _CANDIDATE_USERS)))
         strength = 0.2 + self.scenario.fan_selection * np.minimum(age / 10, 1)
-        appeal = strength[:, None] * self.affinity(users, item[:, None]) + rng.gumbel(size=users.shape)
+        believed = np.einsum("...k,...k->...", self.believed_taste[users], self.style[item[:, None]])
+        appeal = strength[:, None] * believed + rng.gumbel(size=users.shape)
         return users[np.arange(len(item)), appeal.argmax(axis=1)], self.release_day[item] + age
 
     def show_at_random(self, rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Users, items and days, with every live item equally likely."""
         order = np.argsort(self.release_day)
         released = self.release_day[order]
-        day = rng.choice([day for day in range(self.scenario.days) if self.live_items(day).size], rows)
+        day = rng.choice([day for day in range(self.scenario.steps) if self.live_items(day).size], rows)
         item = order[rng.integers(np.searchsorted(released, day - MAX_AGE), np.searchsorted(released, day, "right"))]
         return rng.integers(self.scenario.users, size=rows), item, day
 
     def _exposure_range(self, item: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The stretch of cumulative exposure that falls inside the log's days."""
-        total = np.append(0, np.cumsum(self.exposure))
-        released = self.release_day[item]
-        return total[np.maximum(-released, 0)], total[np.minimum(self.scenario.days - released, MAX_AGE + 1)]
+        released, start = self.release_day[item], self.grade[item] * (MAX_AGE + 1)
+        first, last = np.maximum(-released, 0), np.minimum(self.scenario.steps - released, MAX_AGE + 1)
+        return self._reach[start + first], self._reach[start + last]
 
 
 def _curves(scenario: Scenario, rng: np.random.Generator) -> np.ndarray:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ldri_tf.evaluation.metrics import weights_of
+from ldri_tf.evaluation.metrics import by_user, difference
+from ldri_tf.evaluation.results import Estimate
 
 _DRAWS, _BLOCKS = 1000, 1000
 
@@ -31,25 +32,19 @@ def confidence_interval(draws: np.ndarray) -> list[float]:
     return np.nanquantile(draws, [0.025, 0.975]).tolist()
 
 
-def user_hashes(users: pd.DataFrame) -> np.ndarray:
-    return pd.util.hash_pandas_object(users.index, categorize=False).to_numpy()
-
-
-def estimate(users: pd.DataFrame, metric: str, values: np.ndarray | None = None) -> dict[str, float] | None:
-    """The mean of a per-user metric, or of `values` in its place, its confidence interval and its p-value against 0."""
-    weights = weights_of(users, metric).astype(np.float64)
-    if not weights.any():
+def estimate(requests: pd.DataFrame, metric: str) -> Estimate | None:
+    """The mean of a metric over requests, with its confidence interval and its p-value against 0."""
+    users = by_user(requests, metric)
+    if users.empty:
         return None
-    values = np.nan_to_num(users[metric].to_numpy() if values is None else values)
-    kept = weights > 0
-    draws = resampled_means(values[kept, None], weights[kept, None], user_hashes(users)[kept])[:, 0]
+    values, weights = users["value"].to_numpy(), users["weight"].to_numpy()
+    draws = resampled_means(values[:, None], weights[:, None], users.index.to_numpy())[:, 0]
     low, high = confidence_interval(draws)
     p_value = min(1.0, 2 * (min((draws <= 0).sum(), (draws >= 0).sum()) + 1) / (len(draws) + 1))
     mean = float(np.average(values, weights=weights))
-    return {"mean": mean, "low": low, "high": high, "p": float(p_value), "users": int(kept.sum())}
+    return {"mean": mean, "low": low, "high": high, "p": float(p_value), "users": len(users)}
 
 
-def paired_difference(users: pd.DataFrame, others: pd.DataFrame, metric: str) -> dict[str, float] | None:
-    """`estimate` for the difference between two scorers' metrics on the same users."""
-    others = others if others.index.equals(users.index) else others.reindex(users.index)
-    return estimate(users, metric, users[metric].to_numpy() - others[metric].to_numpy())
+def paired_difference(requests: pd.DataFrame, others: pd.DataFrame, metric: str) -> Estimate | None:
+    """`estimate` for the difference between two scorers' metrics on the same requests."""
+    return estimate(difference(requests, others, metric), metric)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 ALL = "(all)"
-_SUPPORT = 0.002
+_SUPPORT, _COMMON, _CLEAR_RISE = 0.002, 0.05, 0.02
 
 
 def decline(curves: pd.DataFrame) -> pd.DataFrame:
@@ -31,3 +31,19 @@ def commonest(curves: pd.DataFrame, feature: str, count: int) -> dict[str, pd.Da
     by_topic = dict(list(curves[curves["feature"] == feature].groupby("topic", sort=False)))
     ranked = sorted(by_topic, key=lambda topic: -by_topic[topic]["rows"].sum())
     return {str(topic): by_topic[topic] for topic in ranked[:count]}
+
+
+def rises(curves: pd.DataFrame) -> bool:
+    """Whether the curve of all items, or of a common topic, ends clearly above its start."""
+    topics = decline(curves)
+    return bool((topics["decline"][topics["rows"] >= _COMMON * topics["rows"].max()] < -_CLEAR_RISE).any())
+
+
+def half_life(ages: np.ndarray, interest: np.ndarray) -> float:
+    """The age at which interest has fallen to half of its peak; NaN if it never does."""
+    peak = int(interest.argmax())
+    below = peak + np.flatnonzero(interest[peak:] <= interest[peak] / 2)
+    if not len(below):
+        return np.nan
+    around = [below[0], below[0] - 1]
+    return float(np.interp(-np.log(2), np.log(interest[around] / interest[peak]), ages[around]))

@@ -1,4 +1,4 @@
-"""Metrics of a whole scored table, from the metrics of its users."""
+"""Metrics of a whole scored table, from the metrics of its requests."""
 
 from collections.abc import Sequence
 
@@ -12,17 +12,31 @@ from ldri_tf.evaluation.ranking import Ranking
 from ldri_tf.io.lookup import hash_text
 
 _SMALLEST_PROBABILITY = 1e-7
+_WEIGHTS = {"gauc": "rows", "weighted_gauc": "pair_weight"}
 
 
-def per_group(table: pa.Table, score: str, ks: Sequence[int], keys: Sequence[str] = ("user",)) -> pd.DataFrame:
-    """The metrics of each user's list, or of each list that `keys` tell apart, indexed by the user."""
-    return _rank(table, score, ks, keys)[1]
+def request_codes(table: pa.Table, within: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """`group_codes` of the requests. Without a `request` column, each user's rows are one."""
+    return group_codes(table, [key for key in ("user", "request", *within) if key in table.column_names])
 
 
-def _rank(table: pa.Table, score: str, ks: Sequence[int], keys: Sequence[str]) -> tuple[Ranking, pd.DataFrame]:
-    codes, member = group_codes(table, keys)
+def per_request(table: pa.Table, score: str, ks: Sequence[int], within: Sequence[str] = ()) -> pd.DataFrame:
+    """The metrics of each request, indexed by its user. A `weight` column adds `weighted_gauc`.
+
+    Args:
+        within: More columns, whose values split a request.
+    """
+    return _rank(table, score, ks, within)[1]
+
+
+def _rank(table: pa.Table, score: str, ks: Sequence[int], within: Sequence[str] = ()) -> tuple[Ranking, pd.DataFrame]:
+    codes, member = request_codes(table, within)
     ranking = Ranking(codes, table["label"].to_numpy(), table[score].to_numpy())
-    return ranking, ranking.per_user(ks).set_index(pd.Index(table["user"].take(member).to_pandas()))
+    requests = ranking.per_request(ks)
+    if "weight" in table.column_names:
+        requests["weighted_gauc"], pairs = ranking.weighted_auc(table["weight"].to_numpy())
+        requests["pair_weight"] = pairs / ranking.rows
+    return ranking, requests.set_index(pd.Index(hash_text(table["user"].take(member))))
 
 
 def count_items(table: pa.Table) -> pd.DataFrame:
@@ -32,27 +46,43 @@ def count_items(table: pa.Table) -> pd.DataFrame:
     return pd.DataFrame(totals, hash_text(table["item"].take(member)))
 
 
-def weights_of(users: pd.DataFrame, metric: str) -> np.ndarray:
-    """GAUC weighs a user by their rows, and the others weigh all alike. NaN users weigh nothing."""
-    return np.where(users[metric].notna(), users["rows"] if metric == "gauc" else 1, 0)
+def weights_of(requests: pd.DataFrame, metric: str) -> np.ndarray:
+    """GAUC weighs a request by its rows, and the top-K metrics weigh all alike. NaN weighs nothing."""
+    return np.where(requests[metric].notna(), requests[_WEIGHTS[metric]] if metric in _WEIGHTS else 1.0, 0.0)
 
 
-def average(users: pd.DataFrame) -> dict[str, float | None]:
-    """Each metric over all users; None where no user has it."""
+def average(requests: pd.DataFrame) -> dict[str, float | None]:
+    """Each metric over all requests; None where none has it."""
     means = {}
-    for metric in users.columns.drop(["rows", "positives"]):
-        weights = weights_of(users, metric)
-        means[metric] = float(np.average(users[metric].fillna(0), weights=weights)) if weights.any() else None
+    for metric in requests.columns.difference(["positives", *_WEIGHTS.values()], sort=False):
+        weights = weights_of(requests, metric)
+        means[metric] = float(np.average(requests[metric].fillna(0), weights=weights)) if weights.any() else None
     return means
 
 
-def count_users(users: pd.DataFrame, ks: Sequence[int]) -> dict[str, int]:
+def by_user(requests: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """The `value` and `weight` of each user who has the metric, whose weighted mean is its `average`."""
+    weights = weights_of(requests, metric)
+    sums = pd.DataFrame({"value": requests[metric] * weights, "weight": weights}).groupby(level=0).sum()
+    sums = sums[sums["weight"] > 0]
+    return sums.assign(value=sums["value"] / sums["weight"])
+
+
+def difference(requests: pd.DataFrame, others: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """`requests`, with the metric less that of another scorer on the same rows."""
+    return requests.assign(**{metric: requests[metric].to_numpy() - others[metric].to_numpy()})
+
+
+def count_users(requests: pd.DataFrame, ks: Sequence[int]) -> dict[str, int]:
+    users = requests[["rows", "positives"]].groupby(level=0).sum()
     counts = {
         "rows": users["rows"].sum(),
         "positives": users["positives"].sum(),
+        "requests": len(requests),
+        "requests_with_both_labels": requests["gauc"].notna().sum(),
         "users": len(users),
         "users_without_positive": (users["positives"] == 0).sum(),
-        "users_with_both_labels": users["gauc"].notna().sum(),
+        "users_with_both_labels": requests.index[requests["gauc"].notna()].nunique(),
     } | {f"users_with_fewer_than_{k}_rows": (users["rows"] < k).sum() for k in ks}
     return {name: int(count) for name, count in counts.items()}
 
@@ -88,30 +118,37 @@ class Pointwise:
 
 
 class Scorecard:
-    """Every plain metric of one score column, from chunks of whole users."""
+    """Every plain metric of one score column, from chunks of whole users.
 
-    def __init__(self, score: str, ks: Sequence[int], keep_positives: bool = False) -> None:
-        self.score, self.ks, self.keep_positives = score, ks, keep_positives
-        self._users: list[pd.DataFrame] = []
+    Args:
+        clicks_only: Whether each request is one click and its candidates. The log loss is then that of the choice.
+    """
+
+    def __init__(self, score: str, ks: Sequence[int], keep_positives: bool = False, clicks_only: bool = False) -> None:
+        self.score, self.ks, self.keep_positives, self.clicks_only = score, ks, keep_positives, clicks_only
+        self._requests: list[pd.DataFrame] = []
         self._positives: list[pd.DataFrame] = []
         self._pointwise = Pointwise()
 
-    def add(self, chunk: pa.Table) -> Ranking:
-        ranking, users = _rank(chunk, self.score, self.ks, ["user"])
-        self._users.append(users)
-        self._pointwise.add(chunk["label"].to_numpy(), chunk[self.score].to_numpy())
+    def add(self, chunk: pa.Table, pointwise: str | None = None) -> Ranking:
+        """`pointwise` names another column for the AUC and log loss over all rows."""
+        ranking, requests = _rank(chunk, self.score, self.ks)
+        if self.clicks_only:
+            requests["log_loss"] = _choice_loss(ranking, chunk[self.score].to_numpy())
+        self._requests.append(requests)
+        self._pointwise.add(chunk["label"].to_numpy(), chunk[pointwise or self.score].to_numpy())
         if self.keep_positives:
             self._positives.append(logged_positives(chunk, ranking))
         return ranking
 
     @property
     def is_empty(self) -> bool:
-        return not self._users
+        return not self._requests
 
     @property
-    def users(self) -> pd.DataFrame:
-        self._users = [pd.concat(self._users)]
-        return self._users[0]
+    def requests(self) -> pd.DataFrame:
+        self._requests = [pd.concat(self._requests)]
+        return self._requests[0]
 
     @property
     def positives(self) -> pd.DataFrame:
@@ -119,4 +156,12 @@ class Scorecard:
         return self._positives[0]
 
     def result(self) -> dict[str, float | None]:
-        return average(self.users) | self._pointwise.result()
+        means = average(self.requests)
+        return means | self._pointwise.result() | means
+
+
+def _choice_loss(ranking: Ranking, score: np.ndarray) -> np.ndarray:
+    """Each request's -log(the positives' share of the odds)."""
+    probability = np.clip(score[ranking.order].astype(np.float64), 1e-12, 1 - _SMALLEST_PROBABILITY)
+    odds, rows = probability / (1 - probability), np.arange(len(score))
+    return np.log(ranking.total(rows, odds) / ranking.total(rows, odds * ranking.label))

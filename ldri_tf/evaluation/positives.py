@@ -14,13 +14,13 @@ _SCORES_AT_ONCE = 1 << 22
 
 
 def logged_positives(table: pa.Table, ranking: Ranking) -> pd.DataFrame:
-    """One row for each positive, ranked among its user's rows in `table`.
+    """One row for each positive, ranked among its request's rows in `table`.
 
     `user` and `item` are hashes. `above` rows score higher, `tied` the same (itself included), of `candidates`.
     """
     rows = np.flatnonzero(ranking.label)
     ties = ranking.ties(rows)
-    ranks = {"above": ties.rows_above, "tied": ties.tie_size, "candidates": ranking.rows[ranking.user[rows]]}
+    ranks = {"above": ties.rows_above, "tied": ties.tie_size, "candidates": ranking.rows[ranking.request[rows]]}
     return describe_positives(table, ranking.order[rows], ranks)
 
 

@@ -7,6 +7,8 @@ import pandas as pd
 
 from ldri_tf.features.intervals import Intervals
 
+_MOST_WEIGHT = 20
+
 
 def from_popularity(popularity: np.ndarray, gamma: float) -> np.ndarray:
     """n^((gamma + 1) / 2), for n positives in training. An item that training never saw counts as seen once."""
@@ -37,6 +39,11 @@ def from_intervals(rows: np.ndarray, live: np.ndarray) -> np.ndarray:
     """Exposure per live item in each interval, then the overall figure, for rows whose interval (-1) is unknown."""
     overall = max(rows.sum(), 1) / max(live.sum(), 1)
     return np.append(np.where((rows > 0) & (live > 0), rows / np.maximum(live, 1), overall), overall)
+
+
+def exposure_weights(propensity: np.ndarray, usual: float) -> np.ndarray:
+    """Rows' weights against a usual row's. The limit keeps a few very rare rows from deciding everything."""
+    return np.minimum(usual / propensity, _MOST_WEIGHT)
 
 
 @dataclass

@@ -3,6 +3,16 @@
 from typing import NotRequired, TypedDict
 
 
+class Estimate(TypedDict):
+    """A mean with its 95% confidence interval over `users`, and its p-value against 0."""
+
+    mean: float
+    low: float
+    high: float
+    p: float
+    users: int
+
+
 class Estimates(TypedDict, total=False):
     """Each estimator's value by metric, and the evidence behind it. It is empty without a positive."""
 

@@ -20,13 +20,14 @@ from ldri_tf.io.lookup import hash_text
 from ldri_tf.io.tables import Block, Fault, Table
 
 
-class Request(Reading, MetricSettings):
+class TableSettings(Reading, MetricSettings):
     """Which columns hold what, and what to compute. docs/evaluation.md explains each."""
 
     user: str = "user"
     item: str = "item"
     label: str = "label"
     score: str = "score"
+    request: str | None = None
     propensity: str | None = None
     liked: str | None = None
     interval: str | None = None
@@ -40,68 +41,73 @@ class Request(Reading, MetricSettings):
         return ("both" if by_popularity else "interval") if self.interval else "popularity"
 
 
-def table_metrics(sources: Sequence[Any], request: Request) -> dict[str, Any]:
+def table_metrics(sources: Sequence[Any], settings: TableSettings) -> dict[str, Any]:
     """Metrics keyed by estimator, then by metric."""
-    if request.liked and not request.propensity:
+    if settings.liked and not settings.propensity:
         raise InputError("Plain IPS needs absolute propensities. Give --propensity as well as --liked.")
-    optional = filter(None, [request.propensity, request.liked, request.interval])
-    table = Table(sources, request, [request.user, request.item, request.label, request.score, *optional])
-    card = Scorecard("score", request.k, keep_positives=True)
+    optional = filter(None, [settings.request, settings.propensity, settings.liked, settings.interval])
+    table = Table(sources, settings, [settings.user, settings.item, settings.label, settings.score, *optional])
+    card = Scorecard("score", settings.k, keep_positives=True)
     items, liked, intervals = [], [], []
-    for chunk in user_chunks(_read(block, request) for block in table.blocks()):
+    for chunk in user_chunks(_read(block, settings) for block in table.blocks()):
         card.add(chunk)
-        if request.source != "column":
+        if settings.source != "column":
             items.append(count_items(chunk))
-        if request.liked:
+        if settings.liked:
             liked.append(pd.Series(chunk["liked"].to_numpy()).groupby(hash_text(chunk["user"])).max())
-        if request.interval:
+        if settings.interval:
             intervals.append(np.bincount(chunk["release_interval"].drop_null().to_numpy(), minlength=1001))
     if card.is_empty or card.positives.empty:
         raise InputError(f"{table.name} has no row with a positive label, so nothing can be ranked. Check --label.")
     exposure = Exposure()
     if items:
         totals = pd.concat(items).groupby(level=0).sum()
-        popularity = totals["positives"] if request.train is None else _training_popularity(request)
-        exposure = model_popularity(popularity, totals["rows"], request.gamma)
+        popularity = totals["positives"] if settings.train is None else _training_popularity(settings)
+        exposure = model_popularity(popularity, totals["rows"], settings.gamma)
     if intervals:  # The table does not say which items were live, so each age is taken to have as many.
         rows = np.sum(intervals, axis=0)
         exposure.by_interval = from_intervals(rows, np.where(rows > 0, 1.0, 0.0))
     totals_liked = pd.concat(liked).loc[lambda counts: counts > 0] if liked else None
-    result = estimates(card.positives, request.k, exposure, request.source, request.clip, totals_liked)
+    result = estimates(card.positives, settings.k, exposure, settings.source, settings.clip, totals_liked)
     plain = card.result()
     pooled = {name: plain.pop(name) for name in ("auc", "log_loss")}
-    return {**result, "aoa": result["aoa"] | plain, "pooled": pooled, "counts": count_users(card.users, request.k)}
+    if settings.propensity:
+        pooled["weighted_gauc"] = plain.pop("weighted_gauc")
+    return {**result, "aoa": result["aoa"] | plain, "pooled": pooled, "counts": count_users(card.requests, settings.k)}
 
 
-def _read(block: Block, request: Request) -> pa.Table:
+def _read(block: Block, settings: TableSettings) -> pa.Table:
     block.refuse_malformed()
-    columns = {name: cells.key_numbers(block, getattr(request, name)) for name in ("user", "item")}
-    label, fault = cells.flags(block, request.label)
+    columns = {name: cells.key_numbers(block, getattr(settings, name)) for name in ("user", "item")}
+    label, fault = cells.flags(block, settings.label)
     block.refuse(fault._replace(remedy="Use 1/0 or true/false"))
-    score = cells.numbers(block, request.score)[0]
-    block.refuse_rows(Fault(np.isnan(score), request.score, "is not a number", "Every row needs a score"))
+    score = cells.numbers(block, settings.score)[0]
+    block.refuse_rows(Fault(np.isnan(score), settings.score, "is not a number", "Every row needs a score"))
     columns |= {"label": label, "score": score}
-    if request.propensity:
-        columns["propensity"] = cells.propensities(block, request.propensity)
-    if request.liked:
-        columns["liked"] = cells.numbers(block, request.liked)[0]
+    if settings.request:
+        columns["request"] = cells.key_numbers(block, settings.request)
+    if settings.propensity:
+        columns["propensity"] = cells.propensities(block, settings.propensity)
+        columns["weight"] = 1 / columns["propensity"]
+    if settings.liked:
+        columns["liked"] = cells.numbers(block, settings.liked)[0]
         too_few = ~(columns["liked"] >= label)
-        block.refuse_rows(Fault(too_few, request.liked, "is not a count of liked items", "Fill it in"))
-    if request.interval:
-        interval, fault = cells.numbers(block, request.interval)
+        block.refuse_rows(Fault(too_few, settings.liked, "is not a count of liked items", "Fill it in"))
+    if settings.interval:
+        interval, fault = cells.numbers(block, settings.interval)
         unusable = fault.rows | (interval < 0) | (interval > 1000)
-        block.refuse(Fault(unusable, request.interval, "is not an interval", "Number them from 0, up to 1,000"))
+        block.refuse(Fault(unusable, settings.interval, "is not an interval", "Number them from 0, up to 1,000"))
         columns["release_interval"] = pa.array(np.nan_to_num(interval).astype(np.int32), mask=np.isnan(interval))
     return pa.table(columns)
 
 
-def _training_popularity(request: Request) -> pd.Series:
+def _training_popularity(settings: TableSettings) -> pd.Series:
     def counted() -> Iterator[pd.Series]:
-        for block in Table([request.train], request, [request.item], [request.label]).blocks():
+        for block in Table([settings.train], settings, [settings.item], [settings.label]).blocks():
             block.refuse_malformed()
-            items = cells.key_numbers(block, request.item)
-            if request.label in block:
-                label, fault = cells.flags(block, request.label)
+            items = cells.key_numbers(block, settings.item)
+            if settings.label in block:
+                label, fault = cells.flags(block, settings.label)
                 block.refuse(fault)
                 items = pc.filter(items, label)
             yield pd.Series(hash_text(items)).value_counts()

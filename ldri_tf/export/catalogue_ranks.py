@@ -28,7 +28,7 @@ def rank_positives(method: Method, store: FeatureStore, prepared: Prepared, spli
     hashes, place = hash_text(rows[USER]), Lookup(items[ITEM]).find(rows[ITEM])
     chosen = np.isin(hashes, np.unique(hashes)[: config.evaluation.catalogue_users]) & (place >= 0)
     rows, place = rows.filter(chosen), place[chosen]
-    signatures = Signatures(method, store, items)
+    signatures = Signatures(method, store, items, at_any_time=True)
     rank = tf.function(signatures.rank, autograph=False, reduce_retracing=True)
     requests = to_arrays(rows, {name: spec for name, spec in signatures.specs[RANK].items() if name != CANDIDATES})
     ids, released = items[ITEM].to_numpy(), intervals.age_axis(items[RELEASED].to_numpy())

@@ -25,7 +25,10 @@ def live_catalogue(store: FeatureStore, config: Config, last_time: int) -> pa.Ta
     """The items that `export.live_items` and `export.max_age_days` leave."""
     items, settings = stored.load(store.catalogue_uri("item")), config.export
     if settings.live_items:
-        listed = [cells.ids(block, config.id_column("item")) for block in open_live_items(config).blocks()]
+        listed = []
+        for block in open_live_items(config).blocks():
+            block.refuse_malformed()
+            listed.append(cells.ids(block, config.id_column("item")))
         items = items.filter(pc.is_in(items[ITEM], pa.chunked_array(listed, pa.string())))
     if settings.max_age_days:
         released = items[RELEASED].to_numpy()

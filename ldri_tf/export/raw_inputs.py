@@ -6,23 +6,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.features.intervals import DAY, ArrayOps, Intervals
+from ldri_tf.features.intervals import DAY, Intervals
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL
 from ldri_tf.io.tokens import WHOLE_NUMBER
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.tensor_ops import TensorOps
 
 _YEAR_1800, _YEAR_1973, _YEAR_2033 = -5_400_000_000, 100_000_000, 1_990_000_000
 _KEYS_AT_ONCE = 1 << 18
 _NO_KEYS = b"\xff\x00", b"\xff\x01"  # They are not UTF-8, so no id is either of them.
-
-
-class TensorOps(ArrayOps):
-    where = staticmethod(tf.where)
-
-    @staticmethod
-    def step(edges: list[int], values: list[int], x: tf.Tensor) -> tf.Tensor:
-        found = tf.raw_ops.UpperBound(sorted_inputs=np.array([edges], np.int64), values=tf.reshape(x, [1, -1]))
-        return tf.reshape(tf.gather(np.array(values, np.int64), found), tf.shape(x))
 
 
 def time_features(intervals: Intervals, seconds: tf.Tensor, start: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -99,4 +99,5 @@ def _sample_requests(signatures: Signatures, trained: Trained, items: pa.Table, 
     # NaN is legal for TF Serving, but most JSON tools refuse it.
     default = {name: np.nan_to_num(values) if values.dtype.kind == "f" else values for name, values in default.items()}
     candidates = items[ITEM][:_WARM_UP_CANDIDATES].to_numpy()[None]
-    return {DEFAULT: default, RANK: {name: default.get(name, candidates) for name in signatures.specs[RANK]}}
+    request = to_arrays(pa.table(row).select([TIME]), signatures.specs[RANK]) | {CANDIDATES: candidates}
+    return {DEFAULT: default, RANK: {name: default.get(name, values) for name, values in request.items()}}

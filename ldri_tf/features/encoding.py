@@ -42,6 +42,10 @@ class FeatureStore:
         return f"{self.folder}/{side}s.parquet"
 
     @property
+    def timeline_folder(self) -> str:
+        return f"{self.folder}/timeline"
+
+    @property
     def popularity_uri(self) -> str:
         """Each item id (`token`) with its number of positive training rows (`count`)."""
         return f"{self.folder}/popularity.parquet"

@@ -55,6 +55,11 @@ class Intervals(BaseModel):
         """The edges on the axis of `age_axis`."""
         return [edge * {"hour": HOUR, "day": 1, "week": 7}[self.unit] for edge in self.edges]
 
+    @property
+    def step(self) -> int:
+        """The seconds in which no item's interval changes by more than one: an hour or a day."""
+        return HOUR if self.unit == "hour" else DAY
+
     def local(self, time: Any, ops: type[ArrayOps] = ArrayOps) -> Any:
         """Unix seconds as the zone's clocks show them."""
         return time + (ops.step(self.offset_changes, self.offsets, time) if self.offset_changes else self.offsets[0])

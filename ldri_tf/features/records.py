@@ -1,7 +1,7 @@
 """TFRecord files of `tf.train.Example`s, written without TensorFlow.
 
 One Example holds a block of rows. Each feature is one column: a single bytes value of little-endian
-int32 or float32. A multi-valued column NAME has its lists' lengths in "@lengths/NAME".
+int32, int64 or float32. A multi-valued column NAME has its lists' lengths in "@lengths/NAME".
 """
 
 import functools

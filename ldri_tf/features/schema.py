@@ -8,17 +8,22 @@ from pydantic import BaseModel
 from ldri_tf.config import Config
 from ldri_tf.config.data import FEATURE_KINDS, Features
 from ldri_tf.errors import InputError, quote
+from ldri_tf.features.activity import ActivitySpec
 from ldri_tf.features.intervals import Intervals
 
 SIDES = ("user", "context", "item")
 ENTITIES = ("user", "item")
 USER, ITEM, TIME, RELEASED = "user_id", "item_id", "time", "released"
+RECENT_ITEMS, RECENT_TIMES = "recent_items", "recent_times"
 IDS = {"user": USER, "item": ITEM}
 SCORES = ("score", "score_iter", "matching")
 """The outputs that rank items."""
 OUTPUTS = (*SCORES, "recency")
 # Keys of rows and batches that are not features. No feature's name may begin with "@".
 LABEL, INTERVAL, DAY_NUMBER, HASH, PROPENSITY = "@label", "@interval", "@day", "@hash", "@propensity"
+REQUEST, OFFSET, ACTIVITY = "@request", "@offset", "@activity"
+USER_KEY, ITEM_KEY, TOPICS = "@user_key", "@item_key", "@topics"
+KEYS = {"user": USER_KEY, "item": ITEM_KEY}
 
 
 class Field(BaseModel):
@@ -64,6 +69,18 @@ class Schema(BaseModel):
     first_time: int
     last_time: int
     """When the first and last training rows were shown."""
+    group: int = 1
+    """In a log of clicks alone, the training rows that each click makes: itself, and then other live items."""
+    activity: ActivitySpec | None = None
+
+    @property
+    def clicks_only(self) -> bool:
+        return self.group > 1
+
+    @property
+    def active(self) -> ActivitySpec | None:
+        """`activity`, if the model reads it."""
+        return self.activity if self.activity and self.activity.enabled else None
 
     def __getitem__(self, name: str) -> Field:
         return next(field for field in self.fields if field.name == name)
@@ -89,7 +106,15 @@ def declare_fields(config: Config) -> list[Field]:
             fields.append(Field(name=IDS[side], column=getattr(log, side), side=side, kind="categorical"))
         for kind in FEATURE_KINDS:
             for column in getattr(section, kind):
-                taken = column in (USER, ITEM, TIME, RELEASED, "item_ids") or column.startswith("@")
+                taken = column in (
+                    USER,
+                    ITEM,
+                    TIME,
+                    RELEASED,
+                    "item_ids",
+                    RECENT_ITEMS,
+                    RECENT_TIMES,
+                ) or column.startswith("@")
                 name = f"{side}_{column}" if taken or uses[column] > 1 else column
                 fields.append(
                     Field(

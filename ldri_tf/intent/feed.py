@@ -154,7 +154,8 @@ class Feed:
         request = {log.user: self.users[entries["user"]], log.item: self.episodes["item"].array[entries["item"]]}
         request |= dict.fromkeys(log.feature_columns, "") | {log.time: pd.Timestamp(self.time, unit="s", tz="UTC")}
         released = pd.to_datetime(entries["released"].to_numpy(), unit="s", utc=True)
-        request.setdefault(self.ranker.config.items.released, released)
+        if column := self.ranker.config.items.released:
+            request.setdefault(column, released)
         return entries.iloc[np.argsort(-self.ranker.score(pd.DataFrame(request))["score"].to_numpy(), kind="stable")]
 
     def _mix(self, entries: pd.DataFrame) -> pd.DataFrame:

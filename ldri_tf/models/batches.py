@@ -6,7 +6,19 @@ import pyarrow as pa
 
 from ldri_tf.features.encoding import Encoded
 from ldri_tf.features.kinds import Form, form_of
-from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, LABEL, Field, Schema
+from ldri_tf.features.schema import (
+    DAY_NUMBER,
+    INTERVAL,
+    ITEM_KEY,
+    LABEL,
+    OFFSET,
+    RELEASED,
+    TIME,
+    TOPICS,
+    USER_KEY,
+    Field,
+    Schema,
+)
 from ldri_tf.legacy_keras import tf
 
 Features = Mapping[str, tf.Tensor]
@@ -23,9 +35,21 @@ def field_spec(field: Field) -> tf.TensorSpec | tf.RaggedTensorSpec:
 
 
 def batch_spec(schema: Schema) -> dict[str, tf.TensorSpec | tf.RaggedTensorSpec]:
-    """The batches that a method takes."""
+    """The batches that records hold."""
     extras = {name: tf.TensorSpec([None], tf.int32) for name in (LABEL, INTERVAL, DAY_NUMBER)}
-    return {field.name: field_spec(field) for field in schema.fields} | extras
+    if schema.clicks_only:
+        extras[OFFSET] = tf.TensorSpec([None], tf.float32)
+    return {field.name: field_spec(field) for field in schema.fields} | extras | activity_spec(schema)
+
+
+def activity_spec(schema: Schema) -> dict[str, tf.TensorSpec]:
+    """What a row's activity is looked up by."""
+    if not schema.active:
+        return {}
+    specs = {name: tf.TensorSpec([None], tf.int64) for name in (USER_KEY, ITEM_KEY, TIME, RELEASED)}
+    if slots := len(schema.active.slots):
+        specs[TOPICS] = tf.TensorSpec([None, slots], tf.int32)
+    return specs
 
 
 def to_tensor(column: pa.Array) -> tf.Tensor | tf.RaggedTensor:

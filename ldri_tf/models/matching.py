@@ -7,7 +7,7 @@ from ldri_tf.config import Config
 from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones import create_backbone
-from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms
+from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms, add_terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import FieldEmbeddings
 
@@ -24,7 +24,7 @@ class Matching(keras.layers.Layer):
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))
-        self.sides = schema.sides
+        self.sides = tuple(dict.fromkeys(field.side for field in schema.fields))
 
     def terms(self, features: Features, sides: Sequence[str], training: bool = False) -> Terms:
         """The share of these sides."""
@@ -33,9 +33,9 @@ class Matching(keras.layers.Layer):
             return terms | self.embeddings.summed(features, sides, self.backbone.terms, training)
         return terms | {f"{side}_embeddings": self.embeddings(features, side) for side in sides}
 
-    def of_rows(self, features: Features, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
+    def of_rows(self, features: Features, row_terms: Terms, training: bool = False) -> tuple[tf.Tensor, tf.Tensor]:
         """`call`, on the terms of all sides at once."""
-        return self(self.terms(features, self.sides, training), training=training)
+        return self(add_terms([self.terms(features, self.sides, training), row_terms]), training=training)
 
     def _linear(self, weights: tf.Tensor, positions: list[int]) -> Terms:
         linear = tf.reduce_sum(weights, axis=[1, 2])

@@ -10,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from apache_beam.transforms.window import GlobalWindows
 
-from ldri_tf.data.rejects import FILE, ROW, reject_strays
-from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
-from ldri_tf.features.schema import HASH, LABEL, TIME
+from ldri_tf.data.rejects import reject_strays
+from ldri_tf.data.splits import TRAINING
+from ldri_tf.features.schema import LABEL, TIME
 from ldri_tf.io import stored
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.fit import fit_features
 from ldri_tf.preprocess.job import Job, LogSummary, Part
+from ldri_tf.preprocess.parts import PartReader
 from ldri_tf.preprocess.statistics import MergeableStats, RunningMerge
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
@@ -44,30 +45,8 @@ class Analyze(beam.PTransform):
         )
 
 
-def read_part(part: Part, job: Job, summary: LogSummary) -> tuple[pa.Table, pa.Table]:
-    """A part's rows within its log's days, and the strays."""
-    rows = stored.read_ipc(job.part_uri(part, "arrow"))
-    in_range = summary.days[part.log].holds(rows[TIME].to_numpy())
-    kept = rows.drop_columns([FILE, ROW])
-    return (kept, rows[:0]) if in_range.all() else (kept.filter(in_range), rows.filter(~in_range))
-
-
-def split_rows(part: Part, rows: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, pa.Table]]:
-    """A part's rows by split, for the splits that it has."""
-    time = rows[TIME].to_numpy()
-    if part.log == RANDOM_EXPOSURE:
-        masks = {RANDOM_EXPOSURE: summary.splitter.after_training(time)}
-    else:
-        assigned = summary.splitter.assign(time, rows[HASH].to_numpy())
-        masks = {split: assigned == n for n, split in enumerate(SPLITS)}
-        if job.result.learned_until is not None:
-            masks[NEW] = masks["train"] & (time > job.result.learned_until)
-            masks["train"] &= ~masks[NEW]
-    return ((split, rows.filter(mask)) for split, mask in masks.items() if mask.any())
-
-
-def _statistics(part: Part, kept: pa.Table, job: Job, summary: LogSummary) -> Iterator[tuple[str, MergeableStats]]:
-    for split, rows in split_rows(part, kept, job, summary):
+def _statistics(part: Part, splits: Iterable[tuple[str, pa.Table]], job: Job) -> Iterator[tuple[str, MergeableStats]]:
+    for split, rows in splits:
         time = rows[TIME].to_numpy()
         shard: dict[str, Any] = {"split": split, "shard": f"{split}-{part.name}"}
         shard |= {"rows": len(rows), "positives": pc.sum(rows[LABEL]).as_py(), "first": time.min(), "last": time.max()}
@@ -92,15 +71,17 @@ class _Count(ThreadedDoFn):
 
     def start_bundle(self) -> None:
         super().start_bundle()
+        self._reader: PartReader | None = None
         self._merges: dict[str, RunningMerge] = defaultdict(RunningMerge)
 
     def compute(self, part: Part, summary: LogSummary) -> _Counted:
-        rows, strays = read_part(part, self.job, summary)
-        stats = list(_statistics(part, rows, self.job, summary))
+        self._reader = reader = self._reader or self.shared.acquire(lambda: PartReader(self.job))
+        rows, strays = reader.cleaned(part, summary)
+        stats = list(_statistics(part, reader.splits(part, rows, summary), self.job))
         if not len(strays):
             return _Counted(part, stats, None)
         if part.log == "log":
-            counts = self.shared.acquire(self.job.create_cleaner).count(strays)
+            counts = self.job.create_cleaner().count(strays)
             stats.append((statistics.STRAYS, statistics.named_counts(counts)))
         return _Counted(part, stats, reject_strays(self.job.config, strays, summary.days[part.log]))
 
@@ -113,6 +94,7 @@ class _Count(ThreadedDoFn):
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()
+        self._reader = None
         merger = uuid.uuid4().int % _MERGERS
         while self._merges:
             key, merge = self._merges.popitem()

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
+import numpy as np
 
+from ldri_tf.activity.keys import topic_keys
 from ldri_tf.data.entity_tables import read_catalogue
 from ldri_tf.data.interactions import Cleaned, Cleaner
 from ldri_tf.data.rejects import count_hours, first_rejects
+from ldri_tf.data.shapes.clicks import CLICKS_AT_ONCE
 from ldri_tf.features.schema import TIME
 from ldri_tf.io import stored
 from ldri_tf.io.sources import Source
@@ -60,6 +63,8 @@ class CleanLogs(beam.PTransform):
 def _store_table(side: str, job: Job) -> dict[str, int]:
     rows, counts = read_catalogue(job.tables[side], job.config, side, job.fields)
     stored.save(job.table_uri(side), rows)
+    if side == "item" and job.activity.slots:  # The last row is for ids that the table lacks.
+        job.save_arrays("topics", {"topics": np.pad(topic_keys(job.activity, job.fields, rows), [(0, 1), (0, 0)])})
     return counts
 
 
@@ -120,12 +125,15 @@ class _CleanBatch(ThreadedDoFn):
 
     def emit(self, computed: tuple[Part, PartSummary, Cleaned]) -> Iterator[tuple[Part, dict[str, PartSummary]]]:
         part, summary, cleaned = computed
-        stored.write_ipc(self.job.part_uri(part, "arrow"), cleaned.rows)
         if summary.rejects:
             stored.save(self.job.part_uri(part, "rejects"), cleaned.rejects)
         for counter, count in summary.counts.items():
             beam.metrics.Metrics.counter("ldri", counter).inc(count)
-        yield part, {part.log: summary}
+        step = CLICKS_AT_ONCE if self.job.config.interactions.positives_only else max(len(cleaned.rows), 1)
+        for start in range(0, max(len(cleaned.rows), 1), step):
+            piece = part._replace(name=f"{part.name}-{start // step:03}")
+            stored.write_ipc(self.job.part_uri(piece, "arrow"), cleaned.rows[start : start + step])
+            yield piece, {} if start else {part.log: summary}
 
     def finish_bundle(self) -> Iterator[Any]:
         yield from super().finish_bundle()

@@ -12,10 +12,21 @@ from ldri_tf.data.interactions import table_row
 from ldri_tf.data.splits import TRAINING
 from ldri_tf.features import records
 from ldri_tf.features.encoding import Encoded
-from ldri_tf.features.schema import DAY_NUMBER, HASH, INTERVAL, LABEL, RELEASED, TIME
+from ldri_tf.features.schema import (
+    DAY_NUMBER,
+    HASH,
+    INTERVAL,
+    ITEM_KEY,
+    LABEL,
+    OFFSET,
+    RELEASED,
+    TIME,
+    TOPICS,
+    USER_KEY,
+)
 from ldri_tf.io import stored
-from ldri_tf.preprocess.analyze import read_part, split_rows
 from ldri_tf.preprocess.job import Job, LogSummary, Part
+from ldri_tf.preprocess.parts import PartReader
 from ldri_tf.preprocess.threads import ThreadedDoFn
 
 Shard = tuple[str, list[bytes], pa.Table | None]
@@ -44,7 +55,7 @@ class WriteRecords(beam.PTransform):
 
 class _Encoder:
     def __init__(self, job: Job) -> None:
-        self.store = job.result.features
+        self.store, self.reader = job.result.features, PartReader(job)
         self.tables = {side: stored.load(job.table_uri(side, "encoded")).combine_chunks() for side in job.tables}
         versioned = [side for side in job.tables if job.config.side(side).as_of]
         self.versions = {side: Catalogue(stored.load(job.table_uri(side))) for side in versioned}
@@ -55,7 +66,7 @@ class _Encoder:
             for name in catalogue.names:
                 if name != RELEASED:
                     rows = rows.append_column(name, catalogue.values(name, rows[table_row(side)]))
-        return rows.drop_columns([HASH, *map(table_row, self.tables)])
+        return rows.drop_columns([HASH, USER_KEY, *map(table_row, self.tables)])
 
     def __call__(self, rows: pa.Table) -> Encoded:
         schema = self.store.schema
@@ -66,7 +77,15 @@ class _Encoder:
                 columns |= {name: stored.whole(joined[name]) for name in joined.column_names}
         day = schema.intervals.day(rows[TIME].to_numpy())
         extras = {LABEL: rows[LABEL].to_numpy(), INTERVAL: rows[INTERVAL].to_numpy(), DAY_NUMBER: day}
-        return columns | {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
+        columns |= {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
+        if schema.clicks_only:
+            columns[OFFSET] = stored.whole(rows[OFFSET])
+        if schema.active:
+            columns |= {name: stored.whole(rows[name]) for name in (USER_KEY, ITEM_KEY, TIME, RELEASED)}
+            if schema.active.slots:
+                topics = self.reader.topics(rows)
+                columns[TOPICS] = pa.FixedSizeListArray.from_arrays(topics.ravel(), topics.shape[1])
+        return columns
 
 
 class _WriteShards(ThreadedDoFn):
@@ -75,10 +94,11 @@ class _WriteShards(ThreadedDoFn):
     def compute(self, part: Part, summary: LogSummary) -> list[Shard]:
         self.encoder = self.encoder or self.shared.acquire(lambda: _Encoder(self.job))
         shards = []
-        kept, _ = read_part(part, self.job, summary)
-        for split, rows in split_rows(part, kept, self.job, summary):
+        reader, group = self.encoder.reader, self.encoder.store.schema.group
+        for split, rows in reader.splits(part, reader.cleaned(part, summary)[0], summary):
             if split in TRAINING:  # Logs come sorted by user or time; a record must be a mix.
-                rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
+                groups = np.random.default_rng(0).permutation(len(rows) // group)
+                rows = rows.take((groups[:, None] * group + np.arange(group)).ravel())
             raw = None if split in TRAINING else self.encoder.held_out(rows)
             shards.append((f"{split}-{part.name}", list(records.examples(self.encoder(rows))), raw))
         return shards

@@ -7,19 +7,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ldri_tf.activity.keys import fit_activity
 from ldri_tf.data import validation
 from ldri_tf.data.catalogue import blank_rows, joined_values, latest_versions, versions_uri
 from ldri_tf.data.interactions import table_row
+from ldri_tf.data.shapes.live_items import TRAINING_GROUP
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
 from ldri_tf.features import vocabulary
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.kinds import Fitted, kind_of
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
 from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
+from ldri_tf.preprocess.parts import PartReader
 from ldri_tf.preprocess.summary import write_rejects
 from ldri_tf.preprocess.threads import THREADS
 
@@ -36,7 +38,7 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
     train = splits["train"]
     with ThreadPoolExecutor(THREADS) as pool:
         fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
-    intervals = Intervals.create(job.config.interval, job.config.timezone)
+    intervals = job.intervals
     seen = stored.read_ipc(uris[INTERVAL])
     interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
     validation.check_training_intervals(job.config, interval_rows)
@@ -48,15 +50,23 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
         train_positives=train.positives,
         first_time=train.first_time,
         last_time=train.last_time,
+        group=TRAINING_GROUP if job.config.interactions.positives_only else 1,
     )
     store = job.result.features
-    store.save(schema, {field.name: tokens for field, tokens in fitted if tokens is not None})
+    vocabularies = {field.name: tokens for field, tokens in fitted if tokens is not None}
+    schema.activity = fit_activity(job.activity, schema, vocabularies)
+    store.save(schema, vocabularies)
     for side in ENTITIES:
         if side in job.tables:
             _store_catalogue(side, store, job, lacks_ids=summary.counts[f"{side}_not_in_table"] > 0)
         else:
             latest = stored.read_ipc(uris[statistics.latest_key(side)])
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
+    if first_seen := PartReader(job).first_seen:
+        for uri in filter(files.is_file, [store.catalogue_uri("item"), versions_uri(store, "item")]):
+            stored.save(uri, first_seen.fill(stored.load(uri)))
+    if job.config.interactions.positives_only:
+        counts["not_live"] = counts["kept"] - sum(splits[name].positives for name in SPLITS if name in splits)
     stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
     files.write_json(job.result_uri, JobResult(counts=counts, splits=splits).model_dump())
     return store.folder

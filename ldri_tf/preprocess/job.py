@@ -2,16 +2,19 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
+from ldri_tf.activity.timeline import load_arrays, save_arrays
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
 from ldri_tf.data.catalogue import AS_OF, Catalogue
 from ldri_tf.data.interactions import Cleaner
 from ldri_tf.data.rejects import DayRange
 from ldri_tf.data.splits import SplitFiles, Splitter
+from ldri_tf.features.activity import ActivitySpec
+from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.schema import IDS, RELEASED, Field
 from ldri_tf.io import stored
 from ldri_tf.io.tables import Table
@@ -21,6 +24,7 @@ from ldri_tf.io.tables import Table
 class Job:
     config: Config
     fields: list[Field]
+    activity: ActivitySpec
     result: Prepared
     logs: dict[str, Table]
     """The log under "log", and the random-exposure log under its split's name."""
@@ -31,15 +35,26 @@ class Job:
         """A file that only this pipeline run needs."""
         return f"{self.result.folder}/temp/{name}"
 
+    @property
+    def intervals(self) -> Intervals:
+        return Intervals.create(self.config.interval, self.config.timezone)
+
+    def catalogue(self, side: str) -> Catalogue:
+        """A stored table's ids and release times."""
+        columns = [IDS[side], RELEASED] if side == "item" else [IDS[side]]
+        if self.config.side(side).as_of:
+            columns.append(AS_OF)
+        return Catalogue(stored.load(self.table_uri(side), columns))
+
     def create_cleaner(self) -> Cleaner:
         """Once the tables are stored."""
-        catalogues = {}
-        for side in self.tables:
-            columns = [IDS[side], RELEASED] if side == "item" else [IDS[side]]
-            if self.config.side(side).as_of:
-                columns.append(AS_OF)
-            catalogues[side] = Catalogue(stored.load(self.table_uri(side), columns))
-        return Cleaner(self.config, self.fields, catalogues)
+        return Cleaner(self.config, self.fields, {side: self.catalogue(side) for side in self.tables})
+
+    def save_arrays(self, name: str, arrays: dict[str, Any]) -> None:
+        save_arrays(self.work_uri(f"{name}.npz"), arrays)
+
+    def load_arrays(self, name: str) -> dict[str, Any]:
+        return load_arrays(self.work_uri(f"{name}.npz"))
 
     @property
     def result_uri(self) -> str:

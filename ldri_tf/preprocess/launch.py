@@ -12,6 +12,7 @@ from ldri_tf.data.entity_tables import open_table
 from ldri_tf.data.interactions import open_log
 from ldri_tf.data.splits import RANDOM_EXPOSURE
 from ldri_tf.errors import InputError
+from ldri_tf.features.activity import ActivitySpec
 from ldri_tf.features.schema import ENTITIES, Field
 from ldri_tf.io import files, stored
 from ldri_tf.io.sources import Source
@@ -47,11 +48,18 @@ def open_inputs(config: Config) -> Inputs:
     return inputs
 
 
-def launch(config: Config, fields: list[Field], inputs: Inputs, result: Prepared, beam_flags: Sequence[str]) -> None:
+def launch(
+    config: Config,
+    fields: list[Field],
+    activity: ActivitySpec,
+    inputs: Inputs,
+    result: Prepared,
+    beam_flags: Sequence[str],
+) -> None:
     """Fill `result` and its folder."""
     from ldri_tf.preprocess.pipeline import run_pipeline
 
-    job = Job(Config.model_validate(config.settings()), fields, result, inputs.logs, inputs.tables)
+    job = Job(Config.model_validate(config.settings()), fields, activity, result, inputs.logs, inputs.tables)
     _spill_to_files(inputs.every_table, job)
     with _watching(job):
         run_pipeline(job, beam_flags)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ldri_tf.evaluation.metrics import by_user, difference
 from ldri_tf.release.verdict import Change, Check
 
 FEWEST_USERS = 20
@@ -29,9 +30,17 @@ def user_mean(values: np.ndarray, weights: np.ndarray, confidence: float = 0.95)
     return Change(mean=mean, low=mean - half, high=mean + half, users=len(values))
 
 
-def gauc_change(users: pd.DataFrame, others: pd.DataFrame, confidence: float = 0.95) -> Change:
-    """`user_mean` of the difference between two `per_group` tables of the same rows."""
-    return user_mean(users["gauc"].to_numpy() - others["gauc"].to_numpy(), users["rows"].to_numpy(), confidence)
+def mean_of(requests: pd.DataFrame, metric: str, confidence: float = 0.95) -> Change:
+    """`user_mean` of a metric in a `per_request` table."""
+    users = by_user(requests, metric)
+    mean = user_mean(users["value"].to_numpy(), users["weight"].to_numpy(), confidence)
+    mean["metric"] = metric
+    return mean
+
+
+def change_in(metric: str, requests: pd.DataFrame, others: pd.DataFrame, confidence: float = 0.95) -> Change:
+    """`mean_of` the difference between two `per_request` tables of the same rows."""
+    return mean_of(difference(requests, others, metric), metric, confidence)
 
 
 def shown_not_worse(name: str, change: Change, tolerance: float, margin: float, rows: int) -> Check:
@@ -50,7 +59,9 @@ def shown_not_worse(name: str, change: Change, tolerance: float, margin: float, 
 def not_clearly_worse(name: str, change: Change, tolerance: float) -> Check:
     """Fails only on a loss that is both past the tolerance and more than chance."""
     passed = change["mean"] >= -tolerance or change["high"] >= 0
-    detail = f"GAUC changes by {describe(change, '+')}; the tolerance is {tolerance:g}."
+    detail = (
+        f"{change.get('metric', 'gauc').upper()} changes by {describe(change, '+')}; the tolerance is {tolerance:g}."
+    )
     return Check(name=name, passed=passed, detail=detail, gauc_change=change)
 
 

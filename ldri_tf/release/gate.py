@@ -1,5 +1,9 @@
 """Whether a candidate may replace the live model."""
 
+import os
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +16,16 @@ from scipy.special import logit
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.config.release import Gate
-from ldri_tf.evaluation.metrics import average, per_group
-from ldri_tf.evaluation.trivial import TRIVIAL, TrivialRankers
+from ldri_tf.data.requests import Requests
+from ldri_tf.evaluation.metrics import average, per_request
+from ldri_tf.evaluation.rules import SimpleRules
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import is_category
-from ldri_tf.features.schema import ITEM, LABEL, RELEASED, TIME, USER
+from ldri_tf.features.schema import ITEM, LABEL, RELEASED, REQUEST, TIME, USER
+from ldri_tf.io import files, stored
 from ldri_tf.release.drift import drift, features_of
-from ldri_tf.release.evidence import FEWEST_USERS, describe, gauc_change, not_clearly_worse, shown_not_worse, user_mean
-from ldri_tf.release.gate_rows import score_in_subprocess, unseen_rows
+from ldri_tf.release.evidence import FEWEST_USERS, change_in, describe, mean_of, not_clearly_worse, shown_not_worse
+from ldri_tf.release.gate_rows import unseen_rows
 from ldri_tf.release.registry import Registry, Version
 from ldri_tf.release.verdict import Check, Verdict, verdict_of
 
@@ -36,10 +42,12 @@ def evaluate_candidate(
     if rows is None:
         detail = f"There are no labelled rows that neither model was trained on. {_MORE_ROWS}"
         return verdict_of([_check("rows", False, detail)], export, registry.base)
-    scores, failure = score_in_subprocess(rows, exports)
+    store = run.require(Trained).features
+    held = Requests(store.schema, [rows]).hold(rows)
+    scores, failure = _score_in_subprocess(held, rows, store, exports)
     if not scores:
         return verdict_of([_check("loads", False, f"The export does not serve: {failure}.")], export, registry.base)
-    trial = Trial(rows, run.require(Trained).features, settings, *scores)
+    trial = Trial(held, store, settings, *scores)
     checks = [_check("loads", True, "A fresh process loaded the export, and scored through both signatures.")]
     if live and trial.live is None:
         detail = f"Version {live.number} cannot score these rows: {failure}. Roll it back, or push to a new base path."
@@ -48,20 +56,41 @@ def evaluate_candidate(
         checks += trial.checks(live)
     verdict = verdict_of(checks, export, registry.base)
     verdict["rows"], verdict["coverage"] = len(rows), trial.coverage
-    verdict["gauc"] = average(trial.users(trial.candidate["score"]))["gauc"]
+    verdict["gauc"] = average(trial.requests(trial.candidate["score"]))["gauc"]
     if live:
         verdict["live_version"] = live.number
         verdict["drift"] = drift(features_of(live.folder), rows) if live.metadata.data else None
     return verdict
 
 
+def _score_in_subprocess(
+    held: pa.Table, logged: pa.Table, store: FeatureStore, exports: Sequence[str]
+) -> tuple[list[pa.Table], str]:
+    """What `smoke_test` makes of the rows with each export up to the first that fails, and why that one did."""
+    with tempfile.TemporaryDirectory(prefix="ldri-") as folder:
+        stored.save(f"{folder}/held.parquet", held)
+        stored.save(f"{folder}/logged.parquet", logged)
+        command = [sys.executable, "-P", "-m", "ldri_tf.release.smoke_test", folder, store.folder, *exports]
+        # A training in the calling process holds nearly all of a GPU's memory.
+        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
+        results = [f"{folder}/{n}.parquet" for n in range(len(exports))]
+        scores = [stored.load(uri) for uri in results if files.is_file(uri)]
+    last_line = done.stderr.strip().rpartition("\n")[2][:300]
+    return scores, f"{last_line} (exit status {done.returncode})"
+
+
 def _check(name: str, passed: bool, detail: str) -> Check:
     return Check(name=name, passed=bool(passed), detail=detail, gauc_change=None)
 
 
+def _users_with_both_labels(requests: pd.DataFrame) -> int:
+    return requests.index[requests["gauc"].notna()].nunique()
+
+
 @dataclass
 class Trial:
-    """The gate's rows, and what `smoke_test` made of them with each model."""
+    """The gate's rows as `rank` would see them, and what `smoke_test` made of them with each model."""
 
     rows: pa.Table
     store: FeatureStore
@@ -69,41 +98,53 @@ class Trial:
     candidate: pa.Table
     live: pa.Table | None = None
 
-    def users(self, score: Any, mask: np.ndarray | None = None) -> pd.DataFrame:
-        table = pa.table({"user": self.rows[USER], "label": self.rows[LABEL], "score": score})
-        return per_group(table if mask is None else table.filter(mask), "score", [])
+    def requests(self, score: Any, mask: np.ndarray | None = None) -> pd.DataFrame:
+        table = pa.table(
+            {"user": self.rows[USER], "request": self.rows[REQUEST], "label": self.rows[LABEL], "score": score}
+        )
+        return per_request(table if mask is None else table.filter(mask), "score", [])
+
+    @property
+    def metric(self) -> str:
+        """Among candidates that were drawn at random, nearly every pair is easy, and GAUC hides a loss."""
+        return "mrr" if self.store.schema.clicks_only else "gauc"
 
     @property
     def coverage(self) -> float:
         return float(self.candidate["known"].to_numpy().mean())
 
     def checks(self, version: Version | None) -> Iterator[Check]:
-        users = self.users(self.candidate["score"])
-        if (count := users["gauc"].count()) < FEWEST_USERS:
+        ours, is_labelled = self.requests(self.candidate["score"]), not self.store.schema.clicks_only
+        if (count := _users_with_both_labels(ours)) < FEWEST_USERS:
             needed = f"about {len(self.rows) * 1000 // count:,} rows would do" if count else "check the labels"
-            yield _check("rows", False, f"Only {count} users have both labels: {needed}. {_MORE_ROWS}")
+            yield _check("rows", False, f"Only {count} users have both labels in one request: {needed}. {_MORE_ROWS}")
             return
         if version is None or self.live is None:
-            yield from self._against_rules(users)
+            yield from self._against_rules(ours)
         else:
             yield from self.against_live()
-            if version.metadata.data:
+            if version.metadata.data and is_labelled:
                 yield self._label_drift(version)
-                yield from self._live_model_holds(version, users, self.users(self.live["score"]))
+                yield from self._live_model_holds(version, ours, self.requests(self.live["score"]))
         yield self._coverage(version)
-        yield self._calibration()
+        if is_labelled:
+            yield self._calibration()
 
-    def _not_worse(self, name: str, users: pd.DataFrame, others: pd.DataFrame) -> Check:
-        change = gauc_change(users, others)
+    def _not_worse(self, name: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> Check:
+        change = change_in(self.metric, ours, theirs)
         return shown_not_worse(name, change, self.settings.tolerance, self.settings.margin, len(self.rows))
 
-    def _against_rules(self, users: pd.DataFrame) -> Iterator[Check]:
-        rules = TrivialRankers(self.store)(pa.table({"item": self.rows[ITEM], RELEASED: self.rows[RELEASED]}))
-        for name in TRIVIAL:
-            check = self._not_worse(f"against {name}", users, self.users(rules[name]))
-            if name == "random" and check["gauc_change"] and check["gauc_change"]["low"] <= 0:
+    def _against_rules(self, ours: pd.DataFrame) -> Iterator[Check]:
+        """A first model must clearly beat chance, and be ahead of every simple rule."""
+        rules = {"random": np.zeros(len(self.rows))} | SimpleRules(self.store, self.rows)(self.rows)
+        for name, scores in rules.items():
+            check = self._not_worse(f"against {name}", ours, self.requests(scores))
+            change = check["gauc_change"]
+            if change and (change["low"] if name == "random" else change["mean"]) <= 0:
                 check["passed"] = False
-                check["detail"] += " A first model must clearly beat chance."
+                check["detail"] += (
+                    f" A first model must {'clearly beat chance' if name == 'random' else 'beat this rule'}."
+                )
             yield check
 
     def against_live(self) -> Iterator[Check]:
@@ -112,14 +153,20 @@ class Trial:
         if candidate["score"].equals(live["score"]):
             yield _check("against live", True, "Every score is the live model's.")
         else:
-            yield self._not_worse("against live", self.users(candidate["score"]), self.users(live["score"]))
+            yield self._not_worse("against live", self.requests(candidate["score"]), self.requests(live["score"]))
+
         # The other comparisons share one 5% chance of a false alarm.
-        compared = {"rank against live": (self.users(candidate["rank"]), self.users(live["rank"]), settings.tolerance)}
+        compared = {
+            "rank against live": (self.requests(candidate["rank"]), self.requests(live["rank"]), settings.tolerance)
+        }
         for name, mask in self._slices():
-            if mask.any() and (sliced := self.users(candidate["score"], mask))["gauc"].count() >= FEWEST_USERS:
-                compared[f"slice: {name}"] = sliced, self.users(live["score"], mask), settings.slice_tolerance
+            if (
+                mask.any()
+                and _users_with_both_labels(sliced := self.requests(candidate["score"], mask)) >= FEWEST_USERS
+            ):
+                compared[f"slice: {name}"] = sliced, self.requests(live["score"], mask), settings.slice_tolerance
         for name, (ours, theirs, tolerance) in compared.items():
-            yield not_clearly_worse(name, gauc_change(ours, theirs, 1 - 0.05 / len(compared)), tolerance)
+            yield not_clearly_worse(name, change_in(self.metric, ours, theirs, 1 - 0.05 / len(compared)), tolerance)
 
     def _slices(self) -> Iterator[tuple[str, np.ndarray]]:
         schema, rows = self.store.schema, self.rows
@@ -147,7 +194,8 @@ class Trial:
         rate = self.rows[LABEL].to_numpy().mean()
         means = [scores["probability"].to_numpy().mean() for scores in (self.candidate, self.live) if scores]
         error, *live_error = (abs(logit(mean) - logit(rate)) for mean in means)
-        passed = error <= max([np.log(self.settings.max_miscalibration), *live_error])
+        chance = 2 / np.sqrt(len(self.rows) * rate * (1 - rate))
+        passed = error - chance <= max([np.log(self.settings.max_miscalibration), *live_error])
         detail = f"The mean probability is {means[0]:.3f}, and the positive rate {rate:.3f}."
         detail += f" The live model's is {means[1]:.3f}." if live_error else ""
         return _check("calibration", passed, detail)
@@ -167,12 +215,12 @@ class Trial:
         detail = f"The positive rate was {before:.3f} in the live model's training; it is {now}."
         return _check("label drift", passed, detail)
 
-    def _live_model_holds(self, version: Version, users: pd.DataFrame, live_users: pd.DataFrame) -> Iterator[Check]:
+    def _live_model_holds(self, version: Version, ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[Check]:
         """Corrupt labels make the live model collapse. So does age, but then it beats chance, and a new one holds."""
         reported = (version.metadata.metrics.get(split, {}).get("score", {}) for split in ("test", "validation"))
         usual = version.release.gauc or next((metrics["gauc"] for metrics in reported if metrics.get("gauc")), None)
         if usual:
-            new, old = (user_mean(table["gauc"].to_numpy(), table["rows"].to_numpy()) for table in (users, live_users))
+            new, old = (mean_of(requests, "gauc") for requests in (ours, theirs))
             least = 0.5 + (1 - self.settings.max_collapse) * (usual - 0.5)
             passed = old["high"] >= least or (old["low"] > 0.5 and new["low"] >= least)
             detail = f"Its GAUC was {usual:.4f}, and is {describe(old)} on these rows."

@@ -1,9 +1,5 @@
-"""The labelled rows on which the gate compares two models, and their scores."""
+"""The labelled rows on which the gate compares two models."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,10 +11,11 @@ from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
 from ldri_tf.data.joining import Joiner, raw_table
 from ldri_tf.data.labels import labels
-from ldri_tf.features.schema import LABEL, TIME, USER
-from ldri_tf.io import files, stored
+from ldri_tf.data.requests import request_keys
+from ldri_tf.data.shapes.clicks import with_candidates
+from ldri_tf.features.schema import LABEL, REQUEST, TIME, USER
+from ldri_tf.io import cells, stored
 from ldri_tf.io.lookup import hash_text
-from ldri_tf.io.tables import Table
 
 MAX_ROWS = 500_000
 
@@ -51,26 +48,26 @@ def _test_rows(joiner: Joiner, run: RunFolder, trained: Trained) -> Iterator[pa.
     if prepared and "test" in prepared.splits and prepared.splits["test"] == trained.splits.get("test"):
         for shard in prepared.splits["test"].shards:
             rows = stored.load(prepared.rows_uri(shard))
-            yield raw_table(joiner.complete({name: stored.plain(rows[name]) for name in rows.column_names}))
+            rows = raw_table(joiner.complete({name: stored.plain(rows[name]) for name in rows.column_names}))
+            yield rows if REQUEST in rows.column_names else _with_requests(joiner, rows, None)
 
 
 def _given_rows(joiner: Joiner, sources: Sequence[Any]) -> Iterator[pa.Table]:
-    rule, table = joiner.config.interactions.label, joiner.open(list(sources))
-    for block in Table(table.sources, table.reading, table.required + rule.columns, joiner.optional_columns).blocks():
-        label, faults = labels(block, rule)
+    log, table = joiner.config.interactions, joiner.open(list(sources))
+    table.required += [*log.label_columns, *filter(None, [log.request])]
+    table.optional = joiner.optional_columns
+    parts = []
+    for block in table.blocks():
+        label, faults = labels(block, log)
         block.refuse(*faults)
-        yield raw_table(joiner.read(block)).append_column(LABEL, pa.array(label))
+        rows = raw_table(joiner.read(block)).append_column(LABEL, pa.array(label))
+        parts.append(_with_requests(joiner, rows, cells.ids(block, log.request) if log.request else None))
+        if not log.positives_only:
+            yield parts.pop()
+    if parts:
+        yield from with_candidates(pa.concat_tables(parts), joiner)
 
 
-def score_in_subprocess(rows: pa.Table, exports: Sequence[str]) -> tuple[list[pa.Table], str]:
-    """What `smoke_test` makes of the rows with each export up to the first that fails, and why that one did."""
-    with tempfile.TemporaryDirectory(prefix="ldri-") as folder:
-        stored.save(f"{folder}/rows.parquet", rows)
-        command = [sys.executable, "-P", "-m", "ldri_tf.release.smoke_test", folder, *exports]
-        # A training in the calling process holds nearly all of a GPU's memory.
-        environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", env=environment)
-        results = [f"{folder}/{n}.parquet" for n in range(len(exports))]
-        scores = [stored.load(uri) for uri in results if files.is_file(uri)]
-    last_line = done.stderr.strip().rpartition("\n")[2][:300]
-    return scores, f"{last_line} (exit status {done.returncode})"
+def _with_requests(joiner: Joiner, rows: pa.Table, named: pa.Array | None) -> pa.Table:
+    keys = request_keys(rows, joiner.config.interactions, joiner.store.schema.intervals, named)
+    return rows.append_column(REQUEST, [keys])

@@ -10,6 +10,7 @@ class Change(TypedDict):
     low: float
     high: float
     users: int
+    metric: NotRequired[str]
 
 
 class Check(TypedDict):

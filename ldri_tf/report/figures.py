@@ -51,13 +51,14 @@ def exposure_and_feedback(curves: pd.DataFrame, topic: str | None = None, unit: 
     return figure
 
 
-def ageing(curves: pd.DataFrame, topic: str | None = None, unit: str = "day") -> Picture:
+def ageing(curves: pd.DataFrame, topic: str | None = None, unit: str = "day", clicks_only: bool = False) -> Picture:
     """The learned curves, dotted where training had few rows, and those rows.
 
     Args:
         curves: The table of `Model.curves`.
         topic: The item feature whose commonest values each get a line. By default, the one whose curves differ most.
         unit: The run's `interval.unit`, for the axis.
+        clicks_only: Whether the log has clicks alone. Each curve is then drawn as a fraction of its peak.
 
     Returns:
         A matplotlib figure, which shows itself in a notebook.
@@ -70,10 +71,16 @@ def ageing(curves: pd.DataFrame, topic: str | None = None, unit: str = "day") ->
     topics = commonest(curves, feature, _TOPICS)
     figure, (left, right) = panels(2, 3.6)
     for name, curve in topics.items():
+        if clicks_only:
+            odds = curve[["score", "low", "high"]] / (1 - curve[["score", "low", "high"]])
+            curve = curve.assign(**odds / odds["score"].max())
         (drawn,) = left.plot(curve["interval"], curve["score"], ":", lw=1)
+        if "low" in curve:
+            left.fill_between(curve["interval"], curve["low"], curve["high"], color=drawn.get_color(), alpha=0.12, lw=0)
         left.plot(curve["interval"], curve["score"].where(curve["rows"] >= _ENOUGH_ROWS), c=drawn.get_color(), lw=1.8)
         right.plot(curve["interval"], curve["rows"], c=drawn.get_color(), lw=1.2, label=f" {name}")
-    label(left, "Learned ageing: mean score, had the age been this")
+    left.set_yscale("log" if clicks_only else "linear")
+    label(left, "Clicks per live item, against the peak" if clicks_only else "Mean score, had the age been this")
     label(right, "Support: training rows")
     age_axes([left, right], ages_of(curves), unit)
     legend(right, feature)
@@ -98,15 +105,27 @@ def by_slice(intervals: SliceMetrics, cold: SliceMetrics, metric: str, ages: Seq
     return figure
 
 
-def age_mix(mix: Mapping[str, Sequence[float]], ages: Sequence[str], unit: str, k: int) -> Picture:
-    """How the adjustment moved the ages in users' top K."""
+def age_mix(mix: Mapping[str, Sequence[float]], ages: Sequence[str], unit: str) -> Picture:
+    """How the age term moved the ages in the top places."""
     figure, (left, right) = panels(2)
     x = np.arange(len(ages))
-    lines(right, {name: (x, shares) for name, shares in mix.items()}, f"Share of the top {k} places")
+    lines(right, {name: (x, shares) for name, shares in mix.items()}, "Share of the top places")
     left.bar(x, np.subtract(mix["score"], mix["matching"]), color="tab:gray")
     label(left, "Change in share, from matching to score")
     age_axes([left, right], ages, unit)
     legend(right)
+    return figure
+
+
+def calibration(bins: Sequence[Mapping[str, float]]) -> Picture:
+    frame = pd.DataFrame(bins)
+    enough = frame[frame["rows"] >= min(_ENOUGH_ROWS, frame["rows"].max())]
+    figure, (left, right) = panels(2, 2.8)
+    margin = 1.96 * np.sqrt(enough["rate"] * (1 - enough["rate"]) / enough["rows"])
+    left.errorbar(enough["probability"], enough["rate"], margin, marker=".")
+    left.axline((frame["probability"].mean(),) * 2, slope=1, c="gray", ls=":")
+    label(left, "Positive rate", "predicted probability")
+    lines(right, {"rows": (frame["probability"], frame["rows"])}, "Rows", "predicted probability", marker=".")
     return figure
 
 

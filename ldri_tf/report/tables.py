@@ -5,8 +5,6 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ldri_tf.config.model import BASELINE
-
 Rows = list[list[str]]
 HELD_OUT = ("validation", "test", "random_exposure")
 _SOURCES = {"column": "the given column", "interval": "exposure per live item at each age", "popularity": "popularity"}
@@ -14,13 +12,17 @@ _COUNTS = {
     "read": "read",
     "kept": "kept",
     "rejected": "rejected",
+    "blank": "blank",
+    "not_live": "clicks on an item that was not live, kept as history only",
     "repeated": "repeats of another row, kept",
     "no_release_time": "without a release time, kept",
     "before_release": "before their item's release, kept in interval 0",
     "user_not_in_table": "with a user that the table lacks, kept",
     "item_not_in_table": "with an item that the table lacks, kept",
-    "repeated_user_ids": "in the user table replaced by a later one",
-    "repeated_item_ids": "in the item table replaced by a later one",
+    "repeated_user_ids": "in the user table that repeat another",
+    "repeated_item_ids": "in the item table that repeat another",
+    "before_first_user_version": "before their user's first version, kept",
+    "before_first_item_version": "before their item's first version, kept",
     "user_table_rows_without_id": "in the user table without an id",
     "item_table_rows_without_id": "in the item table without an id",
 }
@@ -38,48 +40,14 @@ def with_interval(value: float, low: float, high: float, sign: str = "") -> str:
     return f"{value:{sign}.4f} [{low:{sign}.4f}, {high:{sign}.4f}]"
 
 
-def best_split(metrics: Mapping[str, Any]) -> str | None:
-    """The held-out split that says most: random exposure, then test, then validation."""
-    return next((s for s in HELD_OUT[::-1] if s in metrics and metrics[s]["adjustment"]["gauc"]), None)
-
-
-def verdict(metrics: Mapping[str, Any]) -> str:
-    """Whether the adjustment helped, in one sentence.
-
-    Args:
-        metrics: `Model.metrics`, or the contents of metrics.json.
-
-    Returns:
-        The change in GAUC from `matching` to `score` with its 95% interval, on the held-out split that says most.
-
-    Example:
-        >>> from ldri_tf.report import verdict
-        >>> verdict(ldri_tf.load("runs/news").metrics).startswith("The adjustment")
-        True
-    """
-    split = best_split(metrics)
-    if split is None:
-        return "No held-out user has both a positive and a negative row, so the adjustment was not measured."
-    if metrics["method"] == BASELINE:
-        return f"The method is `{BASELINE}`, which makes no adjustment."
-    change = metrics[split]["adjustment"]["gauc"]
-    outcome = "helped" if change["low"] > 0 else "hurt" if change["high"] < 0 else "made no clear difference"
-    return (
-        f"The adjustment {outcome}: on the {split.replace('_', '-')} rows it changed GAUC by {change['mean']:+.4f} "
-        f"(95% interval {change['low']:+.4f} to {change['high']:+.4f}) from the matching score alone."
-    )
-
-
 def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str, ...] = HELD_OUT) -> Rows:
-    from ldri_tf.features.schema import SCORES
-
-    rows = [
-        [f"{split}: {score}", *(cell(metrics[split][score].get(name)) for name in names)]
-        for split in splits
-        if split in metrics
-        for score in SCORES
-    ]
-    return [["", *names], *rows]
+    """For each split: the model's outputs, the score with stale activity, and the simple rules."""
+    rows = [["", *names]]
+    for split in (split for split in splits if split in metrics):
+        outputs = ("score", "score_iter", "matching", "never_refreshed")
+        rankers = {name: metrics[split][name] for name in outputs if name in metrics[split]} | metrics[split]["rules"]
+        rows += [[f"{split}: {ranker}", *(cell(of.get(name)) for name in names)] for ranker, of in rankers.items()]
+    return rows
 
 
 def estimator_table(estimates: Mapping[str, Any], corner: str = "") -> Rows:

@@ -10,6 +10,7 @@ from ldri_tf.artifacts.run_folder import RunFolder, Scored, Trained, read_versio
 from ldri_tf.artifacts.snapshot import Snapshot
 from ldri_tf.config import Config
 from ldri_tf.config.reading import is_frame
+from ldri_tf.data.shapes.listed import ListedTable
 from ldri_tf.errors import InputError
 from ldri_tf.io import stored
 from ldri_tf.scoring.tables import ADDED, TableScorer, kept_names
@@ -116,7 +117,7 @@ class Model:
         """
         scorer = self._scorer
         table = scorer.joiner.open([rows])
-        if not is_frame(rows):
+        if not is_frame(rows) or isinstance(table, ListedTable):
             return pa.concat_tables(scorer.scored_parts(table), promote_options="permissive").to_pandas()
         table.optional = scorer.joiner.optional_columns
         added = pa.concat_tables([ADDED.empty_table(), *map(scorer.score_block, table.blocks())])

@@ -5,10 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ldri_tf.activity.keys import field_keys
 from ldri_tf.data.joining import Column
+from ldri_tf.features.activity import text_keys
 from ldri_tf.features.encoding import Encoded, FeatureStore
-from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, OUTPUTS
+from ldri_tf.features.schema import DAY_NUMBER, IDS, INTERVAL, KEYS, OUTPUTS, RELEASED, TIME, TOPICS, Schema
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.activity.rows import load_state, with_activity
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features, field_spec, to_tensors
 from ldri_tf.models.methods.base import Method, Scores
@@ -38,18 +41,28 @@ class RowScorer:
             )
             for side in method.sides
         }
-        self._finish: tf.types.experimental.PolymorphicFunction | None = None
+        self._state = load_state(store)
+        self._finish: tf.types.experimental.ConcreteFunction | None = None
 
     def __call__(self, columns: dict[str, Column], time: np.ndarray, interval: np.ndarray) -> list[np.ndarray]:
         """The `OUTPUTS`."""
-        shares, places = zip(*(self._shares(side, columns, len(time)) for side in self.method.sides), strict=True)
-        rows = np.stack([interval, self.store.schema.intervals.day(time), *places]).astype(np.int32)
+        sides = self.method.sides
+        shares, places = zip(*(self._shares(side, columns, len(time)) for side in sides), strict=True)
+        indexes = {
+            INTERVAL: interval,
+            DAY_NUMBER: self.store.schema.intervals.day(time),
+            **dict(zip(sides, places, strict=True)),
+        }
+        rows = {name: values.astype(np.int32) for name, values in indexes.items()}
+        if self._state:
+            rows |= activity_keys(self.store.schema, columns)
         if self._finish is None:
-            specs = tf.nest.map_structure(lambda term: tf.TensorSpec([None, *term.shape[1:]], term.dtype), shares)
-            signature = [specs, tf.TensorSpec([len(rows), None], tf.int32)]
-            self._finish = tf.function(self._score, input_signature=signature, autograph=False).get_concrete_function()
-        starts = range(0, len(time), _ROWS_AT_ONCE)
-        parts = [self._finish(shares, tf.constant(rows[:, at : at + _ROWS_AT_ONCE])) for at in starts]
+            specs = tf.nest.map_structure(lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), (shares, rows))
+            self._finish = tf.function(self._score, autograph=False).get_concrete_function(*specs)
+        parts = [
+            self._finish(shares, {name: tf.constant(values[at : at + _ROWS_AT_ONCE]) for name, values in rows.items()})
+            for at in range(0, len(time), _ROWS_AT_ONCE)
+        ]
         return [np.concatenate([part[name] for part in parts]) for name in OUTPUTS]
 
     def _shares(self, side: str, columns: dict[str, Column], count: int) -> tuple[Terms, np.ndarray]:
@@ -61,10 +74,25 @@ class RowScorer:
             encoded, places = {f.name: column.expand(encoded[f.name]) for f, column in own}, np.arange(count)
         return terms_in_chunks(self._side_terms[side], encoded), places
 
-    def _score(self, shares: tuple[Terms, ...], rows: tf.Tensor) -> Scores:
-        interval, day, *places = tf.unstack(rows)
+    def _score(self, shares: tuple[Terms, ...], rows: Features) -> Scores:
         terms = add_terms(
-            {name: tf.gather_nd(term, place[:, None]) for name, term in share.items()}
-            for share, place in zip(shares, places, strict=True)
+            {name: tf.gather_nd(term, rows[side][:, None]) for name, term in share.items()}
+            for side, share in zip(self.method.sides, shares, strict=True)
         )
-        return self.method.score_terms(terms, {INTERVAL: interval, DAY_NUMBER: day})
+        return self.method.score_terms(terms, with_activity(self._state, rows))
+
+
+def activity_keys(schema: Schema, columns: dict[str, Column]) -> dict[str, np.ndarray]:
+    """The arrays of `activity_spec`."""
+
+    def spread(column: Column, keys: np.ndarray) -> np.ndarray:
+        return keys if column.rows is None else keys[column.rows]
+
+    arrays = {name: columns[name].expand().to_numpy() for name in (TIME, RELEASED)}
+    arrays |= {KEYS[side]: spread(columns[name], text_keys(columns[name].values)) for side, name in IDS.items()}
+    if schema.active and schema.active.slots:
+        fields = [(schema[name], columns[name]) for name in schema.active.topics]
+        arrays[TOPICS] = np.hstack(
+            [spread(column, field_keys(schema.active, field, column.values)) for field, column in fields]
+        )
+    return arrays

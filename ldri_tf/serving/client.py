@@ -9,9 +9,9 @@ import pandas as pd
 
 from ldri_tf.artifacts.model_config import MODEL_NAME
 from ldri_tf.errors import InputError, ServingError, examples, quote
-from ldri_tf.features.schema import ITEM, OUTPUTS, TIME, USER
-from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, row_to_arrays
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, specs_of
+from ldri_tf.features.schema import ITEM, OUTPUTS, RECENT_ITEMS, RECENT_TIMES, TIME, USER
+from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, recent_arrays, row_to_arrays
+from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, RANK, Arrays, Spec, specs_of
 from ldri_tf.serving.transports import Grpc, Rest
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Client:
         >>> with ldri_tf.Server("runs/news/export", 0, 0) as server, ldri_tf.Client(server.rest_url) as client:
         ...     ranked = client.rank("003", ["s-001", "s-002"], "2024-04-05T12:00Z")
         >>> list(ranked)
-        ['item_id', 'score', 'score_iter', 'matching', 'recency']
+        ['item_id', 'score', 'score_iter', 'matching', 'recency', 'known']
     """
 
     def __init__(
@@ -96,38 +96,70 @@ class Client:
 
         return rows.assign(**_joined(self._following_versions(DEFAULT, call)))
 
-    def rank(self, user: Any, items: Sequence[Any], time: Any = None, **context: Any) -> pd.DataFrame:
+    def rank(
+        self,
+        user: Any,
+        items: Sequence[Any],
+        time: Any = None,
+        *,
+        recent_items: Sequence[Any] = (),
+        recent_times: Sequence[Any] = (),
+        **context: Any,
+    ) -> pd.DataFrame:
         """Order candidates for a user, through `rank`.
 
         Args:
             user: The user's id.
             items: The candidates' ids.
             time: Unix seconds, a datetime or an ISO time. Now by default.
+            recent_items: Under `activity.recent_items: request`, the user's latest positives, oldest first.
+            recent_times: When each of those was. Without them, the items that the model lacks count as just now.
             context: The request's context features. One that is left out is missing.
 
         Returns:
-            `item_id` and the four scores, best first. The index is each one's place in `items`.
+            `item_id`, the four scores and whether the id is `known`, best first. The index is each one's
+            place in `items`.
         """
         items = list(items)
-        ids, given = id_array(items), {USER: user, TIME: int(clock.time()) if time is None else time} | context
+        ids = id_array(items)
 
         def call(specs: dict[str, Spec]) -> list[Arrays]:
-            specs = {name: spec for name, spec in specs.items() if name != CANDIDATES}
-            if unknown := context.keys() - specs.keys():
-                raise InputError(f"The model has no context {examples(unknown)}. Its inputs are {examples(specs, 40)}.")
-            request, parts = row_to_arrays(given, specs, self.timezone), []
+            request, parts = self._request(specs, user, time, recent_items, recent_times, context), []
             for start in range(0, len(items), _CANDIDATES_AT_ONCE):
                 some = ids[None, start : start + _CANDIDATES_AT_ONCE]
                 reply = self._predict(RANK, request | {CANDIDATES: some})
-                parts.append(
-                    {name: values[:, : some.size] for name, values in reply.items()}
-                )  # A batching server pads.
+                # A server that batches requests pads them.
+                parts.append({name: values[:, : some.size] for name, values in reply.items()})
             return parts
 
-        scores = _joined(self._following_versions(RANK, call))
+        parts = self._following_versions(RANK, call)
+        scores = _joined(parts)
+        if all(KNOWN in part for part in parts):
+            scores[KNOWN] = np.concatenate([[], *(part[KNOWN].ravel() for part in parts)]).astype(bool)
         order = np.argsort(-scores["score"], kind="stable")
         ranked = {ITEM: [items[n] for n in order.tolist()]} | {name: values[order] for name, values in scores.items()}
         return pd.DataFrame(ranked, order, copy=False)
+
+    def _request(
+        self,
+        specs: dict[str, Spec],
+        user: Any,
+        time: Any,
+        recent: Sequence[Any],
+        times: Sequence[Any],
+        context: dict[str, Any],
+    ) -> Arrays:
+        """The inputs that describe the user and the moment."""
+        given = {USER: user, TIME: int(clock.time()) if time is None else time} | context
+        single = {name: spec for name, spec in specs.items() if name not in (CANDIDATES, RECENT_ITEMS, RECENT_TIMES)}
+        if unknown := context.keys() - single.keys():
+            raise InputError(f"The model has no context {examples(unknown)}. Its inputs are {examples(single, 40)}.")
+        request = row_to_arrays(given, single, self.timezone)
+        if RECENT_ITEMS in specs:
+            return request | recent_arrays(list(recent), list(times), self.timezone)
+        if len(recent):
+            raise InputError("The model takes no `recent_items`. Train it with `activity.recent_items: request`.")
+        return request
 
     def _following_versions(self, signature: str, call: Callable[[dict[str, Spec]], T]) -> T:
         """Call with the signature's inputs, and again if that fails because a new version takes others."""

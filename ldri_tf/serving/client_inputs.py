@@ -8,7 +8,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ldri_tf.config.reading import Reading
-from ldri_tf.features.schema import IDS, ITEM
+from ldri_tf.errors import InputError
+from ldri_tf.features.schema import IDS, ITEM, RECENT_ITEMS, RECENT_TIMES, TIME
 from ldri_tf.io import cells
 from ldri_tf.io.tables import Block, Table, is_list
 from ldri_tf.io.times import times
@@ -43,6 +44,16 @@ def id_array(ids: list[Any]) -> np.ndarray:
     if set(map(type, ids)) <= {str, int, np.str_, np.int64, np.int32}:
         return np.array(list(map(str, ids)), object)
     return frame_to_arrays(pd.DataFrame({ITEM: ids}), {ITEM: Spec("string")}, None)[ITEM]
+
+
+def recent_arrays(items: list[Any], times: list[Any], timezone: str | None) -> Arrays:
+    """One request's recent items. An empty id stands first, because JSON cannot give an empty list a type."""
+    if times and len(times) != len(items):
+        raise InputError(f"There are {len(items)} recent items and {len(times)} times. Give one for each, or none.")
+    seconds = times or [0] * len(items)
+    if not all(_is_plain(time, Spec("int64")) for time in seconds):
+        seconds = frame_to_arrays(pd.DataFrame({TIME: times}), {TIME: Spec("int64")}, timezone)[TIME].tolist()
+    return {RECENT_ITEMS: np.append("", id_array(items))[None], RECENT_TIMES: np.array([[0, *seconds]], np.int64)}
 
 
 def _read(block: Block, name: str, spec: Spec, timezone: str | None) -> Any:

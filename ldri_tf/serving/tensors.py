@@ -9,6 +9,7 @@ from ldri_tf.features.numeric import vector_matrix
 from ldri_tf.io.stored import whole
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
+KNOWN = "known"
 _DTYPES = {"DT_STRING": "string", "DT_INT64": "int64", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
 
 Arrays = dict[str, np.ndarray]
@@ -34,7 +35,7 @@ def to_arrays(rows: pa.Table, specs: dict[str, Spec]) -> Arrays:
         dtype = object if spec.dtype == "string" else spec.dtype
         if name not in rows.column_names:
             gap = {"string": "", "int64": 0}.get(spec.dtype, np.nan)
-            arrays[name] = np.full((len(rows), *spec.shape[1:]), gap, dtype)
+            arrays[name] = np.full((len(rows), *map(abs, spec.shape[1:])), gap, dtype)
         elif len(spec.shape) == 2:
             arrays[name] = vector_matrix(whole(rows[name]), spec.shape[1], name)
         else:

@@ -1,9 +1,10 @@
 """The training loop."""
 
+import functools
 import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ldri_tf import progress
@@ -15,13 +16,15 @@ from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
 from ldri_tf.evaluation.metrics import Scorecard
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.activity.features import activity_features
+from ldri_tf.models.activity.state import ActivityState
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.storage import save_checkpoint
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.inputs import Records, open_records
 from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.resume import Checkpoints, History
-from ldri_tf.training.scoring import Scorer, scored_split, traced_score
+from ldri_tf.training.scoring import HeldOutRows, Scorer, traced_score
 from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
 
 # Below this many rows, compiling takes longer than it saves.
@@ -43,7 +46,10 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
         split, rows, settings = NEW, prepared.new.rows, fine_tuning(settings, validates)
         batch_size = min(batch_size, rows)  # A batch is filled with repeats, which would overweigh a few rows.
         progress.say(f"train: going on from the earlier model, with the {rows:,} rows that are new")
+    batch_size += -batch_size % method.group
     with open_records(prepared) as records:
+        if method.activity and records.state:
+            method.activity.adapt(_activity_sample(records, records.state))
         method.learn_statistics(lambda: records.in_order("train"), prepared.features)
         trainer = Trainer(method, prepared.features, settings, batch_size)
         if earlier:
@@ -51,15 +57,16 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
         average = Average(method.trainable_variables, settings.averaging)
         checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(trainer=trainer, average=average))
         train_epoch = _epoch_trainer(trainer, average, records, split, rows, settings.seed)
-        score = traced_score(method, records.schema)
+        score = traced_score(method, records)
+        validation = HeldOutRows(prepared, records, "validation") if validates else None
         history = checkpoints.resume()
         if history:
             progress.say(f"train: resuming after epoch {len(history)}")
         while not _finished(history, settings, validates):
             record = train_epoch(len(history) + 1)
-            if validates:
+            if validation:
                 average.swap()
-                record |= _validate(score, method.fitted_output, prepared, records, record["epoch"])
+                record |= _validate(score, method.fitted_output, validation, record["epoch"])
                 average.swap()
             history.append(record)
             checkpoints.save(history, _best_epoch(history))
@@ -70,6 +77,12 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
     squares = [table.squares for table in trainer.tables]
     save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
     result.digest, result.probability = _digest(method), method.fitted_output
+
+
+def _activity_sample(records: Records, state: ActivityState) -> Iterator[tf.Tensor]:
+    for stacked, _ in records.for_training("train", 1024, seed=0).take(1):
+        for step in range(min(8, records.steps_per_call(1024))):
+            yield activity_features(state, {name: values[step] for name, values in stacked.activity.items()})
 
 
 def _digest(method: Method) -> str:
@@ -83,7 +96,9 @@ def _digest(method: Method) -> str:
 def _epoch_trainer(
     trainer: Trainer, average: Average, records: Records, split: str, rows: int, seed: int
 ) -> Callable[[int], dict[str, Any]]:
-    run_steps = tf.function(trainer.run, jit_compile=rows >= _XLA_FROM_ROWS, autograph=False)
+    run_steps = tf.function(
+        functools.partial(trainer.run, state=records.state), jit_compile=rows >= _XLA_FROM_ROWS, autograph=False
+    )
     steps = -(-rows // trainer.batch_size)
 
     def train_epoch(epoch: int) -> dict[str, Any]:
@@ -101,12 +116,12 @@ def _epoch_trainer(
     return train_epoch
 
 
-def _validate(score: Scorer, output: str, prepared: Prepared, records: Records, epoch: int) -> dict[str, Any]:
-    card = Scorecard(output, ks=[])
-    tables = scored_split(score, prepared, records, "validation")
-    for chunk in user_chunks(table.select(["user", "label", output]) for table in tables):
+def _validate(score: Scorer, output: str, rows: HeldOutRows, epoch: int) -> dict[str, Any]:
+    card = Scorecard(output, ks=[], clicks_only=rows.schema.clicks_only)
+    columns = ["user", "request", "label", "probability", output]
+    for chunk in user_chunks(table.select(columns) for table in rows.scored(score, output)):
         _check_finite(float(chunk[output].to_numpy().sum()), epoch)
-        card.add(chunk)
+        card.add(chunk, "probability")
     return {f"validation_{name}": value for name, value in card.result().items()}
 
 

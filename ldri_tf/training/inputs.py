@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.data.splits import NEW
@@ -11,7 +12,9 @@ from ldri_tf.features.records import ROWS_PER_RECORD, lengths_key
 from ldri_tf.features.schema import Schema
 from ldri_tf.io import files
 from ldri_tf.legacy_keras import no_autograph, prefetched, tf
+from ldri_tf.models.activity.rows import load_state
 from ldri_tf.models.batches import batch_spec, padded
+from ldri_tf.training.staleness import look_up_for_training
 
 Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
@@ -19,28 +22,37 @@ _SHUFFLED_RECORDS = 1024
 _OPEN_SHARDS = 64
 
 
+class Stacked(NamedTuple):
+    """Several batches along a first axis, with what the activity state held for their requests."""
+
+    batches: Batch
+    activity: Batch
+
+
 class Records:
     """The splits of a prepared folder as datasets. Memory does not grow with their rows."""
 
     def __init__(self, prepared: Prepared, local_folder: str) -> None:
         self.schema: Schema = prepared.features.schema
+        self.state = load_state(prepared.features)
+        self._uri = lambda shard: f"{local_folder}/{files.name(prepared.records_uri(shard))}"
         self.paths = {
-            name: [f"{local_folder}/{files.name(prepared.records_uri(shard))}" for shard in split.shards]
-            for name, split in (prepared.splits | {NEW: prepared.new}).items()
+            name: list(map(self._uri, split.shards)) for name, split in (prepared.splits | {NEW: prepared.new}).items()
         }
-        self._ordered: dict[str, tf.data.Dataset] = {}
+        self._ordered: dict[tuple[str, ...], tf.data.Dataset] = {}
         self._traced_parse = tf.function(self._parse, autograph=False)
-        self._traced_stack = tf.function(_stack, autograph=False)
+        self._traced_stack = tf.function(self._stack, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
         self._thinning = 1 + sum(field.size for field in self.schema.fields if form_of(field) is Form.FLOATS) // 64
 
-    def in_order(self, split: str) -> tf.data.Dataset:
-        """A split's rows as they were written."""
-        if split not in self._ordered:
-            records = tf.data.TFRecordDataset(self.paths[split]).batch(max(1, 16 // self._thinning))
+    def in_order(self, split: str, shard: str | None = None) -> tf.data.Dataset:
+        """A split's rows as they were written, or those of one of its shards."""
+        paths = tuple([self._uri(shard)] if shard else self.paths[split])
+        if paths not in self._ordered:
+            records = tf.data.TFRecordDataset(list(paths)).batch(max(1, 16 // self._thinning))
             batches = records.map(no_autograph(lambda batch: self._traced_parse(batch, False)))
-            self._ordered[split] = prefetched(batches)
-        return self._ordered[split]
+            self._ordered[paths] = prefetched(batches)
+        return self._ordered[paths]
 
     def steps_per_call(self, batch_size: int) -> int:
         return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
@@ -84,13 +96,16 @@ class Records:
                 batch[name] = tf.reshape(values, [-1, *spec.shape[1:]])
         return batch
 
-
-def _stack(number: tf.Tensor, rows: Batch, steps: int, batch_size: int) -> tuple[Batch, tf.Tensor]:
-    """The rows, permuted by `number`, as `steps` batches; and how many of those hold new rows."""
-    count = tf.shape(next(iter(rows.values())))[0]
-    keys = tf.random.stateless_uniform([count], tf.stack([number, number]))
-    order = tf.gather(tf.argsort(keys), tf.reshape(tf.range(steps * batch_size) % count, [steps, batch_size]))
-    return {name: tf.gather(column, order) for name, column in rows.items()}, -(-count // batch_size)
+    def _stack(self, number: tf.Tensor, rows: Batch, steps: int, batch_size: int) -> tuple[Stacked, tf.Tensor]:
+        """The rows, permuted by `number`, as `steps` batches; and how many of those hold new rows."""
+        count, group = tf.shape(next(iter(rows.values())))[0], self.schema.group
+        keys = tf.random.stateless_uniform([count // group], tf.stack([number, number]))
+        groups = tf.gather(tf.argsort(keys), tf.range(steps * batch_size // group) % (count // group))
+        order = tf.reshape(groups[:, None] * group + tf.range(group), [steps, batch_size])
+        batches = {name: tf.gather(column, order) for name, column in rows.items()}
+        found = look_up_for_training(self.state, batches, group, number) if self.state else {}
+        found = {name: tf.reshape(x, [steps, batch_size // group, *x.shape[1:]]) for name, x in found.items()}
+        return Stacked(batches, found), -(-count // batch_size)
 
 
 @contextmanager

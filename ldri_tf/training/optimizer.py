@@ -6,10 +6,14 @@ import numpy as np
 
 from ldri_tf.config.model import Training
 from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import ACTIVITY
 from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.activity.features import activity_features
+from ldri_tf.models.activity.state import ActivityState
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import EmbeddingLookup, FieldEmbeddings, recording_lookups
 from ldri_tf.models.methods.base import Method
+from ldri_tf.training.inputs import Stacked
 from ldri_tf.training.token_dropout import TokenDropout, dropout_rate
 
 _FIRST_ACCUMULATOR = 0.05
@@ -68,11 +72,14 @@ class Trainer(tf.Module):
         self.adam = keras.optimizers.Adam(settings.learning_rate, jit_compile=False)
         self.adam.build(self.dense + ([] if self.sparse else [table.table for table in self.tables]))
 
-    def run(self, batches: Features, count: tf.Tensor) -> tf.Tensor:
+    def run(self, stacked: Stacked, count: tf.Tensor, state: ActivityState | None) -> tf.Tensor:
         """Train on the first `count` of the stacked batches. Returns the sum of their losses."""
 
         def body(n: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return n + 1, total + self._step({name: tf.gather(column, n) for name, column in batches.items()})
+            batch, found = tf.nest.map_structure(lambda column: tf.gather(column, n), stacked)
+            if state:
+                batch[ACTIVITY] = activity_features(state, found)
+            return n + 1, total + self._step(batch)
 
         return tf.while_loop(lambda n, _: n < count, body, (0, 0.0), parallel_iterations=1)[1]
 

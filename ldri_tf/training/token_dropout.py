@@ -17,13 +17,17 @@ class TokenDropout(tf.Module):
 
     def __init__(self, schema: Schema, settings: Training) -> None:
         super().__init__()
-        coded = [field for field in schema.fields if form_of(field) is not Form.FLOATS]
-        self.rates = tuple((field.name, dropout_rate(field, settings)) for field in coded)
+        self.single, self.lists = (
+            tuple((field.name, dropout_rate(field, settings)) for field in schema.fields if form_of(field) is form)
+            for form in (Form.CODE, Form.CODES)
+        )
         self.noise = Noise()
 
     def __call__(self, batch: Features) -> Features:
-        hidden = dict(batch)
-        for name, rate in self.rates:
-            codes = batch[name]
-            hidden[name] = tf.where(self.noise(codes) < rate, tf.minimum(codes, 0), codes)  # Padding stays.
-        return hidden
+        names, rates = zip(*self.single, strict=True)
+        columns = self._hide(tf.stack([batch[name] for name in names], axis=1), rates)
+        hidden = dict(zip(names, tf.unstack(columns, axis=1), strict=True))
+        return {**batch, **hidden, **{name: self._hide(batch[name], rate) for name, rate in self.lists}}
+
+    def _hide(self, codes: tf.Tensor, rates: object) -> tf.Tensor:
+        return tf.where(self.noise(codes) < rates, tf.minimum(codes, 0), codes)  # Padding stays.

@@ -6,6 +6,7 @@ from ldri_tf.artifacts.run_folder import Prepared, Trained
 from ldri_tf.config.model import Training
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import kind_of
+from ldri_tf.features.schema import Field
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
 from ldri_tf.models.storage import load_method, restore_checkpoint
@@ -34,8 +35,8 @@ def warm_start(trainer: Trainer, store: FeatureStore, earlier: Trained) -> None:
     A new token gets its own copy of the field's unknown row, which is how it was scored until now.
     """
     method, old = trainer.method, load_method(earlier)
-    rows = {field.name: _old_codes(field.name, store, earlier.features) for field in store.schema.fields}
     layers = [[layer for layer in m.submodules if isinstance(layer, FieldEmbeddings)] for m in (method, old)]
+    rows = {field.name: _old_codes(field, store, earlier.features) for layer in layers[0] for field in layer.fields}
     old_squares = [tf.Variable(tf.zeros(layer.table.shape[0])) for layer in layers[1]]
     restore_checkpoint(tf.train.Checkpoint(squares=old_squares), earlier.weights_folder)
     for layer, old_layer, table, squares in zip(*layers, trainer.tables, old_squares, strict=True):
@@ -49,9 +50,8 @@ def warm_start(trainer: Trainer, store: FeatureStore, earlier: Trained) -> None:
     method.inherit(old)
 
 
-def _old_codes(name: str, store: FeatureStore, earlier: FeatureStore) -> np.ndarray:
+def _old_codes(field: Field, store: FeatureStore, earlier: FeatureStore) -> np.ndarray:
     """For each of a field's codes, its code in the earlier run, or -1."""
-    field = store.schema[name]
     if not kind_of(field).has_vocabulary:
         return np.arange(field.size)
     codes = FeatureStore(earlier.folder).codes(field, store.tokens(field))

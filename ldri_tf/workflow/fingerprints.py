@@ -17,7 +17,7 @@ from ldri_tf.data.catalogue import open_live_items
 
 def of_prepare(config: Config, stamps: list[list[str]], warm_start: str | None) -> str:
     """`warm_start` is the model whose bins are kept, and whose rows count as learned."""
-    code = _code("config", "io", "features", "data", "preprocess", "workflow")
+    code = _code("config", "io", "features", "activity", "data", "preprocess", "workflow")
     return fingerprint(config.settings(*DataConfig.model_fields), stamps, warm_start, code)
 
 
@@ -31,7 +31,7 @@ def of_train(config: Config, prepared: str) -> str:
 def of_evaluate(config: Config, trained: Trained) -> str:
     catalogue = [_live_items(config), _code("export")] if config.evaluation.catalogue_users else None
     return fingerprint(
-        trained.fingerprint, trained.model, config.settings("evaluation"), _code("evaluation"), catalogue
+        trained.fingerprint, trained.model, config.settings("evaluation"), _code("evaluation", "report"), catalogue
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ldri_tf import progress
+from ldri_tf.activity.keys import declare_activity
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
 from ldri_tf.features.schema import declare_fields
@@ -28,10 +29,12 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = (), base
         return current
 
     with run.writing(Prepared, wanted) as result:
+        activity = declare_activity(config, fields)
         if earlier and parent:
+            activity = warm_start.inherit_activity(activity, earlier)
             fields = warm_start.inherit_fields(fields, earlier)
             result.warm_start, result.learned_until = parent, earlier.splits["train"].last_time
-        launch(config, fields, inputs, result, beam_flags)
+        launch(config, fields, activity, inputs, result, beam_flags)
     sizes = ", ".join(f"{split.rows:,} {name}" for name, split in result.splits.items())
     progress.say(f"prepare: {result.counts['read']:,} rows read; {sizes}")
     return result

@@ -3,10 +3,12 @@
 from typing import Any
 
 from ldri_tf import progress
+from ldri_tf.activity.keys import declare_activity
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
 from ldri_tf.errors import InputError, examples
+from ldri_tf.features.activity import ActivitySpec
 from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import Field, declare_fields
 from ldri_tf.io import files
@@ -29,12 +31,16 @@ def may_seed(earlier: Trained, config: Config, base: str | None) -> bool:
     if objection := _objection(earlier, base):
         progress.say(f"train: starting cold, because the model in {earlier.root} {objection}")
         return False
+    if earlier.features.schema.activity is None and declare_activity(config, declare_fields(config)).enabled:
+        progress.say(f"train: starting cold, because the model in {earlier.root} is from before activity features")
+        return False
     _check_fit(earlier, config)
     return True
 
 
 def _check_fit(earlier: Trained, config: Config) -> None:
     new, old = _shape(config), _shape(Config.from_stored(earlier.config))
+    old["activity.enabled"] = bool(earlier.features.schema.active)
     if changed := [name for name in new | old if new.get(name) != old.get(name)]:
         raise InputError(
             f"`training.warm_start`: {earlier.root} differs from this config in {examples(changed)}. "
@@ -81,9 +87,21 @@ def inherit_fields(fields: list[Field], earlier: Trained) -> list[Field]:
     return [kind_of(field).inherit(field, schema[field.name]) for field in fields]
 
 
+def inherit_activity(activity: ActivitySpec, earlier: Trained) -> ActivitySpec:
+    """The spec, with the topics that the earlier weights were learned for."""
+    learned = earlier.features.schema.active
+    return (
+        activity.model_copy(update=learned.model_dump(include={"main_topic", "common_topics"})) if learned else activity
+    )
+
+
 def _shape(config: Config) -> dict[str, Any]:
     """Everything that decides what a weight means."""
     fields = declare_fields(config)
     shape = {field.name: (field.side, field.kind) for field in fields}
     settings = {f"model.{name}": value for name, value in config.model.weight_shaping().items()}
-    return shape | settings | {"interval": config.interval, "the order of the features": list(shape)}
+    kind_of_log = {
+        "interactions.positives_only": config.interactions.positives_only,
+        "activity.enabled": declare_activity(config, fields).enabled,
+    }
+    return shape | settings | {"interval": config.interval, "the order of the features": list(shape)} | kind_of_log

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from ldri_tf.config import Config, model
-from ldri_tf.features.schema import Schema
+from ldri_tf.features.schema import ACTIVITY, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.batches import batch_spec
+from ldri_tf.models.methods.age_feature import AgeAsFeature
 from ldri_tf.models.methods.base import Method
 from ldri_tf.models.methods.dcr_moe import DcrMoe
 from ldri_tf.models.methods.ldri import Ldri
@@ -17,6 +18,7 @@ from ldri_tf.models.seeding import seeded
 
 _BY_SETTINGS: dict[type[model.MethodSettings], Callable[[Schema, Config], Method]] = {
     model.BackboneSettings: Plain,
+    model.AgeFeatureSettings: AgeAsFeature,
     model.FusionSettings: Tafr,
     model.DcrMoeSettings: DcrMoe,
     model.LdriSettings: Ldri,
@@ -30,5 +32,7 @@ def create_method(schema: Schema, config: Config) -> Method:
     blank = {name: tf.zeros([n or 1 for n in spec.shape], spec.dtype) for name, spec in batch_spec(schema).items()}
     with seeded(config.training.seed):
         method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
+        if method.activity:
+            blank[ACTIVITY] = tf.zeros([1, sum(method.activity.layout)])
         method(blank)
     return method

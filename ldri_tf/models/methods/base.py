@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import LABEL, Schema
+from ldri_tf.features.schema import ACTIVITY, LABEL, OFFSET, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
+from ldri_tf.models.activity.network import ActivityNetwork
+from ldri_tf.models.activity.rows import feature_layout
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features
 
+_LEVEL_WEIGHT, _CLICK_WEIGHT = 0.01, 1.0
 Scores = dict[str, tf.Tensor]
 TrainingRows = Callable[[], Iterable[Features]]
 
@@ -37,24 +40,37 @@ class Method(tfrs.Model):
     fitted_output = "score"
     """The output whose validation log loss early stopping watches. For `ldri` that is the fused score."""
 
+    sees_age = True
+
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self.sides = schema.sides
+        self.sides, self.group = schema.sides, schema.group
+        self.activity = ActivityNetwork(feature_layout(schema), self.sees_age) if schema.active else None
         self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         """The named partial sums, each [B, ...], that the fields of one side give."""
         raise NotImplementedError
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
-        """The `OUTPUTS`, each [B]. `time_features` has each row's interval and day."""
+    def row_terms(self, features: Features) -> Terms:
+        """The partial sums that depend on the user, the item and the moment together."""
+        return {"linear": self.activity(features[ACTIVITY])} if self.activity else {}
+
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
+        """The `OUTPUTS`, each [B], from the sums of all terms."""
         raise NotImplementedError
+
+    def score_terms(self, terms: Terms, row_features: Features) -> Scores:
+        """The `OUTPUTS`, from the sides' terms and each row's interval, day and activity."""
+        return self.from_terms(add_terms([terms, self.row_terms(row_features)]), row_features)
 
     def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
         """Fit what gradient descent does not, before it starts."""
 
     def inherit(self, earlier: "Method") -> None:
         """Take from the model of a warm start what, beside trainable weights, its scores depend on."""
+        if self.activity and earlier.activity:
+            self.activity.set_weights(earlier.activity.get_weights())
 
     def terms(self, features: Features, training: bool = False) -> Terms:
         return add_terms(self.side_terms(features, side, training) for side in self.sides)
@@ -66,5 +82,13 @@ class Method(tfrs.Model):
         return self.score(features)
 
     def cross_entropy(self, features: Features, logit: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
-        """The mean binary cross-entropy of logits [B] against the batch's labels, with optional row weights [B]."""
+        """The mean binary cross-entropy of logits [B] against the batch's labels, with optional row weights [B].
+
+        For clicks alone it is the sampled softmax of each click among its candidates. A little of the pointwise
+        loss then keeps the logits near 0, as the softmax leaves their level free.
+        """
+        if self.group > 1:
+            groups = tf.reshape(logit + features[OFFSET], [-1, self.group])
+            level = tf.reduce_logsumexp(groups, axis=1)
+            return tf.reduce_mean(level - groups[:, 0] + _LEVEL_WEIGHT * tf.square(level)) * _CLICK_WEIGHT / self.group
         return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)

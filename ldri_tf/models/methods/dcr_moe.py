@@ -19,6 +19,7 @@ class DcrMoe(Plain):
     """
 
     fitted_output = "matching"
+    sees_age = True
 
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema, config)
@@ -28,13 +29,13 @@ class DcrMoe(Plain):
         self.supported = nearest_supported(schema.interval_rows, 1)
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        representation = self.matching.of_rows(features, training)[1]
+        representation = self.matching.of_rows(features, self.row_terms(features), training)[1]
         logit = self.experts.routed(representation, tf.minimum(features[INTERVAL], self.count - 1))
         return self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         logits = tf.gather(self.experts(self.matching(terms)[1]), self.supported, axis=1)
         by_interval = with_average(tf.sigmoid(logits), self.prior)
         averaged = by_interval[:, -1]
-        routed = gather_interval(by_interval, time_features[INTERVAL])
+        routed = gather_interval(by_interval, row_features[INTERVAL])
         return outputs(score=averaged, score_iter=averaged, matching=routed, recency=0.5 * tf.ones_like(routed))

@@ -41,7 +41,9 @@ class Ldri(Method):
         return self.perceptron(features, training=training) @ self.window
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        matching_loss = self.cross_entropy(features, self.matching.of_rows(features, training)[0])
+        matching_loss = self.cross_entropy(
+            features, self.matching.of_rows(features, self.row_terms(features), training)[0]
+        )
         logit = recency.one_hot_interval(self.curves(features, training), features[INTERVAL])
         recency_loss = self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
         return self.matching_loss_weight * matching_loss + (1 - self.matching_loss_weight) * recency_loss
@@ -54,9 +56,9 @@ class Ldri(Method):
             terms["expected"] = tf.linalg.matvec(logits, self.prior) if self.printed else terms["recency"][:, -1]
         return terms
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        at_age = recency.gather_interval(terms["recency"], time_features[INTERVAL])
+        at_age = recency.gather_interval(terms["recency"], row_features[INTERVAL])
         averaged = fuse(matching, terms["expected"], self.fusion_weight)
         score_iter = tf.sigmoid(averaged) if self.printed else averaged
         return outputs(fuse(matching, at_age, self.fusion_weight), score_iter, matching, at_age)

@@ -12,6 +12,8 @@ from ldri_tf.models.methods.base import Method, Scores, outputs
 class Plain(Method):
     """All three scores are the matching probability, and `recency` is 0.5: age plays no part."""
 
+    sees_age = False
+
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__(schema)
         self.matching = Matching(schema, config)
@@ -20,8 +22,8 @@ class Plain(Method):
         return self.matching.terms(features, [side], training)
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        return self.cross_entropy(features, self.matching.of_rows(features, training)[0])
+        return self.cross_entropy(features, self.matching.of_rows(features, self.row_terms(features), training)[0])
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
         return outputs(score=matching, score_iter=matching, matching=matching, recency=0.5 * tf.ones_like(matching))

@@ -36,6 +36,7 @@ class Residual(Method):
 
     def inherit(self, earlier: Method) -> None:
         """Keep the earlier knots and centring, unless over a tenth of the rows are now older than the last knot."""
+        super().inherit(earlier)
         bends = np.flatnonzero(np.diff(earlier.basis.numpy()[:, :-1]).any(axis=0))
         if self.prior[bends.max(initial=-1) + 2 :].sum() <= 0.1:
             self.basis.assign(earlier.basis)
@@ -46,14 +47,16 @@ class Residual(Method):
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
         offset = one_hot_interval(self.curves(features, training), features[INTERVAL])
-        return self.cross_entropy(features, self.matching.of_rows(features, training)[0] + offset)
+        return self.cross_entropy(
+            features, self.matching.of_rows(features, self.row_terms(features), training)[0] + offset
+        )
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
         return terms | {"curve": self.curves(features, training)} if side == "item" else terms
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         logit = self.matching(terms)[0]
-        offset = gather_interval(terms["curve"], time_features[INTERVAL])
+        offset = gather_interval(terms["curve"], row_features[INTERVAL])
         averaged = tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + terms["curve"]) * self.prior, axis=1)
         return outputs(tf.sigmoid(logit + offset), averaged, matching=tf.sigmoid(logit), recency=tf.sigmoid(offset))

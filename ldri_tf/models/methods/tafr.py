@@ -73,8 +73,8 @@ class Tafr(Plain):
             terms["alive"] = with_average(alive, self.prior)
         return terms
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         matching = tf.sigmoid(self.matching(terms)[0])
-        alive = gather_interval(terms["alive"], time_features[INTERVAL])
+        alive = gather_interval(terms["alive"], row_features[INTERVAL])
         averaged = fuse(matching, terms["alive"][:, -1], self.fusion_weight)
         return outputs(fuse(matching, alive, self.fusion_weight), averaged, matching, recency=alive)

@@ -67,12 +67,13 @@ class Tccm(Method):
         vector = self.towers[side](self.embeddings(features, side))
         return {"item": vector, "tokens": self.rates.tokens(features)} if side == "item" else {"user": vector}
 
-    def _logits(self, terms: Terms, time_features: Features) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    def _logits(self, terms: Terms, row_features: Features) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """2 s at every interval [B, |A|], 2 s_m [B] and t' [1, |A|]."""
         # One coordinate of each tower is its bias, as the first-order term is in the backbones.
         user, item = terms["user"], terms["item"]
         matching = self.bias + user[:, 0] + item[:, 0] + tf.reduce_sum(user[:, 1:] * item[:, 1:], axis=1)
-        buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], time_features[DAY_NUMBER]))
+        matching += terms.get("linear", 0.0)
+        buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], row_features[DAY_NUMBER]))
         popularity = self.popularity(self.towers["popularity"](buckets))
         staleness = tf.maximum(tf.gather(self.timeliness(self.interval_table)[:, 0], self.supported), 0.1)[None]
         gate = self.gate(user)
@@ -80,12 +81,13 @@ class Tccm(Method):
         return 2 * mixed, 2 * matching, staleness
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        logit = one_hot_interval(self._logits(self.terms(features, training), features)[0], features[INTERVAL])
+        terms = self.terms(features, training) | self.row_terms(features)
+        logit = one_hot_interval(self._logits(terms, features)[0], features[INTERVAL])
         return self.cross_entropy(features, logit, tf.cast(features[INTERVAL] < self.count, tf.float32))
 
-    def score_terms(self, terms: Terms, time_features: Features) -> Scores:
-        logits, matching, staleness = self._logits(terms, time_features)
+    def from_terms(self, terms: Terms, row_features: Features) -> Scores:
+        logits, matching, staleness = self._logits(terms, row_features)
         by_interval = with_average(tf.sigmoid(logits), self.prior)
-        score = gather_interval(by_interval, time_features[INTERVAL])
-        recency = 1 - tf.gather(with_average(staleness, self.prior)[0], time_features[INTERVAL])
+        score = gather_interval(by_interval, row_features[INTERVAL])
+        recency = 1 - tf.gather(with_average(staleness, self.prior)[0], row_features[INTERVAL])
         return outputs(score, by_interval[:, -1], tf.sigmoid(matching), recency)

@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+import numpy as np
 from tensorflow_serving.apis import get_model_metadata_pb2, prediction_log_pb2
 
 from ldri_tf.artifacts import versions
@@ -43,6 +44,13 @@ class Servable:
                     request = prediction_log_pb2.PredictionLog.FromString(log).predict_log.request
                     self.predict(request.model_spec.signature_name, protos.read(request.inputs))
                     self.warm_ups += 1
+
+    def assign(self, variable: str, values: np.ndarray) -> None:
+        """Give one of the model's variables other values, in this session."""
+        with self.session.graph.as_default() as graph:
+            given = tf.compat.v1.placeholder(values.dtype)
+            assigning = tf.raw_ops.AssignVariableOp(resource=graph.get_tensor_by_name(f"{variable}:0"), value=given)
+        self.session.run(assigning, {given: values})
 
     def specs(self, signature: str, code: str = "FAILED_PRECONDITION") -> dict[str, Spec]:
         if (signature or DEFAULT) not in self._specs:

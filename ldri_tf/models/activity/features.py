@@ -1,0 +1,214 @@
+"""From the state to each candidate's activity features. Nothing here is learned.
+
+In a log of impressions no feature says how old the item is, nor how often it was shown: its quality is what was
+observed against what was expected at those ages. The ageing curve then keeps the whole effect of age.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ldri_tf.activity.timeline import LIKED, SHOWN
+from ldri_tf.features.activity import ActivitySpec
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.activity.state import ActivityState, Found, History, slots_of
+
+_FEW = 0.05
+"""Added to a faded count before its logarithm."""
+_PRIOR_POSITIVES = (2.0, 15.0)
+
+
+class Layout(NamedTuple):
+    """The widths of the parts of a row of features, in order."""
+
+    known: int
+    age: int
+    numbers: int
+    topic: int
+    history: int
+
+
+def activity_features(state: ActivityState, found: Found) -> tf.Tensor:
+    """[R * N, features]."""
+    parts = [part for group in feature_groups(state, found) for part in group]
+    shape = tf.shape(found["item"])
+    wide = [tf.broadcast_to(part, [shape[0], shape[1], part.shape[2]]) for part in parts]
+    return tf.reshape(tf.concat(wide, axis=2), [-1, sum(part.shape[2] for part in parts)])
+
+
+def feature_groups(state: ActivityState, found: Found) -> list[list[tf.Tensor]]:
+    """The parts of `Layout`, each as tensors [R, N or 1, width]."""
+    spec, liked = state.spec, state.liked(found)
+    view = _View(spec, found)
+    numbers = [*view.followed(liked), *view.likeness(liked)]
+    histories = [view.topic_counts(liked, view.recency(liked)[:, :, 1:3])]
+    if spec.clicks_only:
+        numbers += view.momentum()
+    else:
+        shown = state.history("shown", found, SHOWN)
+        surprise = tf.gather(state.arrays["shown/surprise"], state.history_rows("shown", found, SHOWN))
+        weights = view.exposure_weights(shown, surprise)
+        numbers += [*view.quality(), *view.exposure(shown, weights)]
+        histories = [view.topic_counts(shown, weights)]
+    return [[view.known()], list(view.age()) if spec.clicks_only else [], numbers, [view.topic()], histories]
+
+
+class _View:
+    """Features of one `Found`."""
+
+    def __init__(self, spec: ActivitySpec, found: Found) -> None:
+        self.spec, self.found = spec, found
+        self.time, self.as_of = found["time"][:, None], found["as_of"][:, None]
+
+    def known(self) -> tf.Tensor:
+        """0 without state. Counts of clicks that are older than any in training say nothing either."""
+        usable = tf.not_equal(self.as_of, 0)
+        if self.spec.clicks_only:
+            usable &= self.time - self.as_of <= max(self.spec.horizon, 2 * self.spec.period)
+        return _floats(usable)[:, :, None]
+
+    def age(self) -> Iterator[tf.Tensor]:
+        released = self.found["released"]
+        dated = _floats(tf.not_equal(released, 0))
+        yield tf.stack([dated, *(dated * self._log_time(t - released) for t in (self.time, self.as_of))], axis=2)
+
+    def momentum(self) -> Iterator[tf.Tensor]:
+        """The faded clicks of the item, of its topics and of the whole site."""
+        found, last_click = self.found, self.found["items/time"]
+        yield _log_count(found["total"][:, None, 0])
+        yield self._log_time(self.time - self.as_of)[:, :, None]
+        yield _log_count(self._faded("items")[:, :, 0])
+        clicked = _floats(tf.not_equal(last_click, 0))
+        yield tf.stack([clicked, clicked * self._log_time(self.time - last_click)], axis=2)
+        for number in range(len(self.spec.topics)):
+            yield _log_count(tf.reduce_max(self._faded(f"topic-{number}")[:, :, :, 0], axis=2))
+
+    def quality(self) -> Iterator[tf.Tensor]:
+        """The logarithm of observed over expected positives, shrunk to 0 weakly and strongly."""
+        topics = (tf.reduce_sum(self._faded(f"topic-{n}"), axis=2) for n in range(len(self.spec.topics)))
+        for sums in self._faded("items"), *topics:
+            for prior in _PRIOR_POSITIVES:
+                yield tf.math.log((sums[:, :, 0] + prior) / (sums[:, :, 1] + prior))
+
+    def followed(self, liked: History) -> Iterator[tf.Tensor]:
+        """Co-visitation: how often the candidate was liked after each of the user's latest items."""
+        sums = self._faded("pairs", self.spec.pair_half_lives)[:, :, :, 0]
+        sums *= _floats(liked.present[:, None, : sums.shape[2], None])
+        every, pairs = (_flat(part) for part in (sums[:, :1], sums[:, 1:]))
+        yield tf.sqrt(pairs / (every + 1))
+        if self.spec.clicks_only:
+            yield from map(_log_count, (pairs, every))
+
+    def recency(self, liked: History) -> tf.Tensor:
+        """[R, H, 5]: ways to weigh a history: the last, the last few, all, the last hour or day, and the last 24."""
+        back, waited = np.arange(LIKED, dtype=np.float32), _floats(tf.maximum(self.time - liked.time, 0))
+        by_place = np.stack([back == 0, 0.7**back, np.ones(LIKED)], axis=1).astype(np.float32)
+        by_time = tf.exp(-waited[:, :, None] / [self.spec.unit, 24 * self.spec.unit])
+        return tf.concat([by_place + 0 * waited[:, :, None], by_time], axis=2) * _floats(liked.present)[:, :, None]
+
+    def likeness(self, liked: History) -> Iterator[tf.Tensor]:
+        """How much of the user's positives is this item, or has each of its topics."""
+        weights = self.recency(liked)
+        yield tf.math.log1p(tf.reduce_sum(weights[:, :, 2:], axis=1))[:, None]
+        has_history = _floats(liked.present[:, :1])
+        yield (has_history * self._log_time(self.time - liked.time[:, :1]))[:, :, None]
+        matches = list(self._matches(liked))
+        for match in matches:
+            yield tf.math.log1p(_weighted(match, weights))
+        if self.spec.clicks_only:
+            yield from self._timing(liked, weights, matches[0])
+
+    def _timing(self, liked: History, weights: tf.Tensor, same_item: tf.Tensor) -> Iterator[tf.Tensor]:
+        """The ages that the user clicks at, how near those releases were to this one, and the last visit to it."""
+        dated = weights[:, :, :3] * _floats(liked.age >= 0)[:, :, None]
+        usual_age = _weighted(self._log_time(liked.age)[:, None], dated) / (tf.reduce_sum(dated, 1)[:, None] + 1e-3)
+        yield usual_age
+        waited = _floats(self.time - liked.time)
+        later = (waited + liked.age)[:, None] - _floats(self.time - self.found["released"])[:, :, None]
+        yield (tf.sign(later[:, :, :1]) * self._log_time(tf.abs(later[:, :, :1]))) * dated[:, :1, :1]
+        yield tf.math.log1p(_weighted(1 / (1 + tf.abs(later) / self.spec.unit), dated))
+        yield tf.reduce_max(same_item * (1 / (1 + self._log_time(waited)))[:, None], axis=2, keepdims=True)
+        # Others may have clicked the item since the user's own last visit.
+        since = _floats(self.found["items/time"] - self.time)[:, :, None]
+        visited = tf.reduce_max(same_item, axis=2, keepdims=True)
+        own_last = tf.reduce_max(same_item * _floats(since + waited[:, None] <= 0), axis=2, keepdims=True)
+        yield visited - own_last
+
+    def exposure_weights(self, shown: History, surprise: tf.Tensor) -> tf.Tensor:
+        """[R, H, 3]: ways to weigh what the user was shown: all alike, by its age, and by how it was received."""
+        oldness = 1 - tf.exp(-tf.maximum(shown.age, 0) / (8 * self.spec.unit))
+        return tf.stack([_floats(shown.present), oldness, surprise], axis=2)
+
+    def exposure(self, shown: History, weights: tf.Tensor) -> Iterator[tf.Tensor]:
+        """What the logging policy knows of the user: more of a topic than others were shown, above all when old."""
+        totals = tf.reduce_sum(weights, axis=1)[:, None]
+        yield tf.concat([tf.math.log1p(totals[:, :, :2]), totals[:, :, 2:] / (totals[:, :, :1] + 10)], axis=2)
+        same_item, *same_topics = (_weighted(match, weights) for match in self._matches(shown))
+        yield tf.concat([tf.math.log1p(same_item[:, :, :1]), tf.tanh(same_item[:, :, 2:])], axis=2)
+        for number, sums in enumerate(same_topics):
+            expected = tf.reduce_sum(self.found[f"topic-{number}"][:, :, :, 1, -1], axis=2, keepdims=True)
+            usual_share = expected / (self.found["total"][:, None, 1, -1:] + 1)
+            yield tf.math.log((sums[:, :, :2] + 1) / (usual_share * totals[:, :, :2] + 1))
+            yield sums[:, :, 2:] / (sums[:, :, :1] + 5)
+
+    def topic(self) -> tf.Tensor:
+        """Which of the common values of the main topic the candidate has."""
+        if not self.spec.common_topics:
+            return tf.zeros([1, 1, 0])
+        keys = slots_of(self.spec, str(self.spec.main_topic), self.found["topics"])
+        return tf.reduce_max(_floats(tf.equal(keys[..., None], self.spec.common_topics)), axis=2)
+
+    def topic_counts(self, history: History, weights: tf.Tensor) -> tf.Tensor:
+        """For each way to weigh the history, its share in each of those values."""
+        if not self.spec.common_topics:
+            return tf.zeros([1, 1, 0])
+        keys = tf.unstack(slots_of(self.spec, str(self.spec.main_topic), history.topics), axis=2)
+        common = np.array(self.spec.common_topics, np.int32)[:, None]
+        has = _floats(_any(tf.equal(key[:, None], common) for key in keys))
+        shares = _weighted(has, weights) / (tf.reduce_sum(tf.abs(weights), axis=1)[:, None] + 3)
+        return tf.reshape(tf.transpose(shares, [0, 2, 1]), [-1, 1, len(common) * weights.shape[2]])
+
+    def _matches(self, history: History) -> Iterator[tf.Tensor]:
+        """[R, N, H]: where a history has the candidate itself, and then a value of each of its topic fields."""
+        item = tf.cast(self.found["item"], tf.int32)
+        yield _floats(tf.equal(item[:, :, None], history.item[:, None]) & history.present[:, None])
+        for field in self.spec.topics:
+            ours, theirs = (
+                tf.unstack(slots_of(self.spec, field, t), axis=2) for t in (self.found["topics"], history.topics)
+            )
+            ours = [tf.where(tf.equal(key, 0), 1, key) for key in ours]  # Two missing values are no match.
+            yield _floats(_any(tf.equal(key[:, :, None], other[:, None]) for key in ours for other in theirs))
+
+    def _faded(self, table: str, half_lives: list[float] | None = None) -> tf.Tensor:
+        """A table's sums, faded to the time of the last row that the counts know."""
+        time = self.found[f"{table}/time"]
+        waited = _floats(tf.reshape(self.as_of, [-1, *[1] * (len(time.shape) - 1)]) - time)
+        rates = np.float32(-np.log(2) / np.array(half_lives or self.spec.half_lives))
+        return self.found[table] * tf.exp(tf.clip_by_value(waited[..., None, None] * rates, -30, 0))
+
+    def _log_time(self, seconds: tf.Tensor) -> tf.Tensor:
+        return tf.math.log1p(tf.maximum(_floats(seconds), 0) * (60 / self.spec.unit))
+
+
+def _floats(values: tf.Tensor) -> tf.Tensor:
+    return tf.cast(values, tf.float32)
+
+
+def _log_count(count: tf.Tensor) -> tf.Tensor:
+    return tf.math.log(count + _FEW)
+
+
+def _flat(values: tf.Tensor) -> tf.Tensor:
+    """[R, N, a, b] as [R, N, a * b]."""
+    return tf.concat(tf.unstack(values, axis=2), axis=2)
+
+
+def _any(masks: Iterator[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(tf.logical_or, masks)
+
+
+def _weighted(matches: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """[R, N, H] and [R, H, K] to [R, N, K]."""
+    return matches @ weights

@@ -1,0 +1,50 @@
+"""Activity features for a flat batch of rows."""
+
+from ldri_tf.activity.timeline import Timeline, blank_timeline
+from ldri_tf.features.encoding import FeatureStore
+from ldri_tf.features.schema import ACTIVITY, ITEM_KEY, RELEASED, TIME, TOPICS, USER_KEY, Schema
+from ldri_tf.legacy_keras import tf
+from ldri_tf.models.activity.features import Layout, activity_features, feature_groups
+from ldri_tf.models.activity.state import NEVER, ActivityState, Asked, History, variable_values
+from ldri_tf.models.batches import Features, batch_spec
+
+
+def load_state(store: FeatureStore) -> ActivityState | None:
+    """The whole timeline, if the model reads one."""
+    schema = store.schema
+    values = variable_values(Timeline(store.timeline_folder).tables(), is_latest=False)
+    return ActivityState(schema.active, schema.intervals, values) if schema.active else None
+
+
+def as_requests(rows: Features, group: int = 1) -> Asked:
+    """Each `group` of consecutive rows has one user and time."""
+    item, released = (tf.reshape(rows[name], [-1, group]) for name in (ITEM_KEY, RELEASED))
+    topics = rows[TOPICS] if TOPICS in rows else tf.zeros([0, 0], tf.int32)
+    topics = tf.reshape(topics, [tf.shape(item)[0], group, topics.shape[-1]])
+    user, time = (tf.reshape(rows[name], [-1, group])[:, 0] for name in (USER_KEY, TIME))
+    return Asked(user, time, item, released, topics)
+
+
+def features_at(
+    state: ActivityState, asked: Asked, last_refresh: tf.Tensor | int = NEVER, recent: History | None = None
+) -> tf.Tensor:
+    """With the state as of each request's time, but never later than `last_refresh`."""
+    counted, liked = (tf.minimum(before, tf.cast(last_refresh, tf.int64)) for before in state.known_at(asked.time))
+    return activity_features(state, state.look_up(asked, counted, liked, recent))
+
+
+def with_activity(state: ActivityState | None, rows: Features, last_refresh: tf.Tensor | int = NEVER) -> Features:
+    return {**rows, ACTIVITY: features_at(state, as_requests(rows), last_refresh)} if state else rows
+
+
+def feature_layout(schema: Schema) -> Layout:
+    """From the shapes that the features have for a log of one row."""
+    spec = schema.active
+    assert spec is not None
+    values = variable_values(blank_timeline(spec, schema.intervals), is_latest=True)
+    state = ActivityState(spec, schema.intervals, values)
+    asked = as_requests(
+        {name: tf.ones([n or 1 for n in of.shape], of.dtype) for name, of in batch_spec(schema).items()}
+    )
+    groups = feature_groups(state, state.look_up(asked, asked.time, asked.time))
+    return Layout(*(sum(part.shape[2] for part in group) for group in groups))

@@ -1,0 +1,69 @@
+"""Between the passes: what needs the whole log in order of time. One worker holds some 60 bytes for each row."""
+
+import numpy as np
+import pyarrow as pa
+
+from ldri_tf.activity.timeline import Events, Timeline, build_timeline
+from ldri_tf.data.shapes.clicks import first_rows
+from ldri_tf.data.shapes.first_seen import FirstSeen
+from ldri_tf.data.shapes.live_items import LiveItems
+from ldri_tf.features.activity import text_keys
+from ldri_tf.features.schema import HASH, ITEM, ITEM_KEY, LABEL, RELEASED, TIME, TOPICS, USER_KEY
+from ldri_tf.io import stored
+from ldri_tf.preprocess.job import Job, LogSummary, Part
+from ldri_tf.preprocess.parts import PartReader
+
+
+def survey(parts: list[Part], job: Job, summary: LogSummary) -> LogSummary:
+    """Store the first-seen times, the live items and the activity timeline. Returns `summary`, to be waited for."""
+    reader, config = PartReader(job), job.config
+    logged = sorted(part for part in parts if part.log == "log")
+    names = [USER_KEY, ITEM_KEY, TIME, RELEASED, LABEL, HASH]
+    columns: dict[str, list[np.ndarray]] = {name: [] for name in [*names, TOPICS]}
+    clicked = []
+    for part in logged:
+        rows, _ = reader.cleaned(part, summary)
+        for name in names:
+            columns[name].append(rows[name].to_numpy().copy())
+        columns[TOPICS].append(reader.topics(rows))
+        if config.interactions.positives_only:
+            rows = rows.select([*reader.item_columns, TIME, HASH])
+            clicked.append(first_rows([rows.sort_by([(TIME, "ascending"), (HASH, "ascending")])]))
+
+    hashes, time = (np.concatenate(columns.pop(name)) for name in (HASH, TIME))
+    order = _time_order(time, hashes)
+    time = time[order]
+    is_training = summary.splitter.assign(time, hashes[order]) == 0
+    user, item, released, label, topics = (np.concatenate(columns.pop(name))[order] for name in list(columns))
+    del hashes, order
+
+    first_seen = FirstSeen.fit(item, time, is_training, job.intervals.step) if config.items.first_seen else None
+    if first_seen:
+        released = first_seen.of(item)
+        job.save_arrays("first-seen", first_seen._asdict())
+    if clicked:
+        items = _items(job, reader, pa.concat_tables(clicked))
+        items = first_seen.fill(items) if first_seen else items
+        announced = "item" in job.tables and not first_seen
+        numbers = np.searchsorted(items[ITEM_KEY].to_numpy(), item)
+        live = LiveItems.create(items[RELEASED].to_numpy(), announced, numbers, time, is_training)
+        job.save_arrays("live", live._asdict())
+        stored.save(job.table_uri("item", "live"), items)
+    timeline = Timeline(job.result.features.timeline_folder)
+    for table in build_timeline(Events(user, item, time, released, label, topics), job.activity, job.intervals):
+        timeline.save(table)
+    return summary
+
+
+def _time_order(time: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Ties go by the rows' hashes, so that the order of the files makes no difference."""
+    return np.argsort((time - time.min()) << 30 | (hashes >> 34).astype(np.int64))
+
+
+def _items(job: Job, reader: PartReader, clicked: pa.Table) -> pa.Table:
+    """Every item, as its table has it or else as it was at its first click."""
+    tables = [clicked.sort_by([(TIME, "ascending"), (HASH, "ascending")]).select(reader.item_columns)]
+    if "item" in job.tables:
+        listed = stored.load(job.table_uri("item"), [ITEM, RELEASED])
+        tables.insert(0, listed.append_column(ITEM_KEY, pa.array(text_keys(listed[ITEM]))))
+    return first_rows(tables)
