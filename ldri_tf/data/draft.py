@@ -24,9 +24,8 @@ _USER = r"user|uid|member|listener|reader|viewer|customer|visitor|account|subscr
 _ITEM = r"item|video|article|episode|news|product|content|story|post|track|movie|song|doc|clip|url"
 _RELEASED = r"releas|publi|upload|pub_?(date|time)|posted|aired|air_?date|created"
 _TIME = r"^date$|time|date|^ts$|_ts$|_at$|when|day"
-_LABEL = (
-    r"label|target|^y$|long_?view|click|complet|like|listen|(?<!auto)(?<!dis)play|(?<![a-z])read|watch|purchas|conver"
-)
+_REACTIONS = "label target long_?view click click_?through complete like listen play read watch purchase conver(t|sion)"
+_LABEL = "|".join(["^y$", *(rf"(^|[\W_])(is|has|was)?{word}(s|e?d)?($|[\W_])" for word in _REACTIONS.split())])
 _BOOKKEEPING = r"updat|modif|snapshot|as_?of|valid|expir|delet|crawl|fetch|ingest|(?<!up)load|sign_?up|regist|birth"
 _FEEDBACK = (
     r"(?i)(view|play|like|click|comment|share|show|download|rating|listen|impression)s?_?(cnt|count|num|total)"

@@ -145,14 +145,18 @@ def as_text(values: pa.Array) -> pa.Array:
     if pa.types.is_decimal(kind):
         values = pc.replace_substring_regex(values.cast(pa.string()), r"^0E.*", "0")
     elif "binary" in str(kind) and not pa.types.is_nested(kind):
-        distinct = pc.dictionary_encode(values)
-        values = pa.array(map(_bytes_text, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
+        distinct, write = pc.dictionary_encode(values), _uuid_text if kind == pa.binary(16) else _bytes_text
+        values = pa.array(map(write, distinct.dictionary.to_pylist()), pa.string()).take(distinct.indices)
     return values.cast(pa.string()).fill_null("")
+
+
+def _uuid_text(value: bytes) -> str:
+    return str(uuid.UUID(bytes=value))
 
 
 def _bytes_text(value: bytes) -> str:
     """Text that was stored as bytes is itself. Other bytes are a UUID, or are written in hexadecimal."""
     text = value.decode(errors="surrogateescape")
     if re.search("[\0-\b\x0e-\x1f\udc80-\udcff]", text):
-        return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+        return _uuid_text(value) if len(value) == 16 else value.hex()
     return text

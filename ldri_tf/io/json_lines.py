@@ -95,17 +95,18 @@ def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | 
     pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths.values()]
     with duckdb.connect(config=_DUCKDB_SETTINGS) as connection, suppress(duckdb.Error):
 
-        def query(expression: str, cells: pa.Array, *parameters: object) -> pa.Array:
-            connection.register("cells", pa.table({"cell": cells}))
-            return whole(pa.table(connection.sql(f"SELECT {expression} FROM cells", params=parameters))[0])
+        def query(expression: str, parameter: object) -> pa.Array:
+            return whole(pa.table(connection.sql(f"SELECT {expression} FROM lines", params=[parameter]))[0])
 
-        values = query("json_extract_string(cell, ?)", records.view(pa.large_string()), pointers).flatten()
-        columns = {}
+        connection.register("lines", pa.table({"line": records.view(pa.large_string())}))
+        values, columns = query("json_extract_string(line, ?)", pointers).flatten(), {}
         for position, name in enumerate(paths):
             columns[name] = text = values.take(np.arange(position, len(values), len(paths)))
             if pc.any(pc.match_substring_regex(text, r'^\[?\{"')).as_py():
                 return None
             if pc.any(pc.starts_with(text, "[")).as_py():
-                columns[name] = query("cell::JSON::VARCHAR[]", text)
+                is_array = query("json_type(line, ?) = 'ARRAY'", pointers[position])
+                if is_array.true_count:
+                    columns[name] = query("json_extract(line, ?)::VARCHAR[]", pointers[position])
         return pa.table(columns)
     return None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import dateutil.parser
@@ -26,11 +26,10 @@ _NUMBER = r"^-?\d{1,19}(\.\d+)?([eE]\+?\d\d?)?$"
 _COMPACT = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _ISO = r"^(\d{4}-\d\d(-\d\d([T ]\d\d(:?\d\d){0,2}(\.\d+)?%s)?)?|\d{8}T\d{4,6}%s)$"
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-](?:\d{4}|\d\d)\b"
-_DATE_AND_CLOCK = (
-    r"(?i)^(?P<date>[^:]+?)(?:(?:[T\s,:_]+|,? at )(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?"
-    r"(?:[.,]\d+)?\pZ*(?P<half>[AP]M)?\s*(?P<utc>Z|UTC|GMT)?\s*(?:(?P<sign>[-+])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-    r"(?: \(.*\)|\[.*\])?(?P<year> \d{4})?)?$"
-)
+_THREE_PARTS = r"^(\pL+\W+)*\d+\pL*\W+\w+\W+\w|^\pL+\W+\d+\pL*\W+\d|^\d\d?\pL{3}\d{4}"
+_MINUTES = r"^(?P<before>.*?\D\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?:[.,]\d+)?(?P<after>.*)$"
+_BESIDE_OFFSET = r"(?:GMT|UTC) ?([-+])| \(.*\)$|\[.*\]$"
+"""Zone names around an offset. dateutil would read GMT+2 as two hours west."""
 _REMEDY = (
     "Write it like 2022-04-25 or 2022-04-25T18:00:00+08:00, not as a spreadsheet's day number, "
     "or set `time_format` for this table"
@@ -97,14 +96,8 @@ def _parse(text: pa.Array, block: Block, column: str, timezone: str) -> np.ndarr
     for zone in "", r" ?(Z|[-+]\d\d(:?\d\d)?)":
         for rows, cells in unread(_ISO % (zone, zone)):
             seconds[rows] = _instants(_by_format(cells, "ISO8601", is_utc=bool(zone)), timezone)
-    for rows, cells in unread(r"\d.*[^\d.,]|\d\.\d+\.\d"):
-        order = None
-        if given is None and (unclear := matches(cells, _DAY_AND_MONTH)).any():
-            order = block.convention(column, _day_and_month_order)
-            if order is None or _day_and_month_order(cells) not in (order, None) or order == "both":
-                remedy = 'Set `time_format` for this table, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
-                row = pc.index(block.text(column), cells[unclear.argmax()]).as_py()
-                block.fail(row, column, "could be day first or month first, and the other rows do not tell", remedy)
+    for rows, cells in unread(_THREE_PARTS):
+        order = None if given else _settle_order(cells, block, column)
         seconds[rows] = _instants(_from_words(cells, order), timezone)
     return seconds
 
@@ -160,35 +153,47 @@ def _number_form(text: pa.Array) -> str | None:
 
 
 def _from_words(text: pa.Array, order: str | None) -> _Clocks:
-    """Any other date, with or without a clock. dateutil is slow, so it reads only the few distinct dates."""
-    matched = pc.extract_regex(text, _DATE_AND_CLOCK)
-    parts = {field.name: values.fill_null("") for field, values in zip(matched.type, matched.flatten(), strict=True)}
-    hour, minute, second, hours, minutes = (
-        pc.utf8_lpad(parts[name], 1, "0").cast(pa.int64()).to_numpy()
-        for name in ("hour", "minute", "second", "hours", "minutes")
-    )
-    hour = np.where(matches(parts["half"], "."), hour % 12 + 12 * matches(parts["half"], "(?i)p"), hour)
-    offset = np.where(matches(parts["sign"], "-"), -60, 60) * (60 * hours + minutes)
-    dates = pc.dictionary_encode(pc.binary_join_element_wise(parts["date"], parts["year"], ""))
-    midnight = np.array([_midnight(date, order) for date in dates.dictionary.to_pylist()])[dates.indices.to_numpy()]
-    seconds = np.where(midnight == _NOT_A_TIME, midnight, midnight + 3600 * hour + 60 * minute + second - offset)
-    return _Clocks(seconds, matches(parts["utc"], ".") | matches(parts["sign"], "."))
+    """Any other date. dateutil is slow, so it reads each distinct hour once, and the minutes are added."""
+    hours = pc.dictionary_encode(pc.replace_substring_regex(text, _MINUTES, r"\1:00\4"))
+    distinct = pc.replace_substring_regex(hours.dictionary, _BESIDE_OFFSET, r"\1").to_pylist()
+    start, is_utc = np.array([_read_hour(hour, order) for hour in distinct])[hours.indices.to_numpy()].T
+    _, *clock, _ = pc.extract_regex(text, _MINUTES).flatten()
+    minute, second = (pc.utf8_lpad(part.fill_null(""), 1, "0").cast(pa.int64()).to_numpy() for part in clock)
+    return _Clocks(np.where(start == _NOT_A_TIME, start, start + 60 * minute + second), is_utc)
 
 
-def _midnight(date: str, order: str | None) -> int:
-    """A date's start, if it has a year, a month and a day. With points between numbers the day comes first."""
-    is_unclear = bool(re.match(_DAY_AND_MONTH, date))
-    if len(re.findall(r"\d+|[^\W\d]{3,}", date)) < 3 or len(date) > 40 or (is_unclear and not order):
-        return _NOT_A_TIME
-    day_first = order == "day" if is_unclear else not re.match(r"\d{4}", date)
+def _read_hour(text: str, order: str | None) -> tuple[int, bool]:
+    """One value of `_Clocks`. With points between a date's numbers, the day comes first."""
+    is_unclear, year_first = re.match(_DAY_AND_MONTH, text), re.match(r"\d{4}\W(\d+)", text)
+    if len(text) > 60 or (is_unclear and not order) or (year_first and int(year_first[1]) > 12):
+        return _NOT_A_TIME, False
+    day_first = order == "day" if is_unclear else not year_first
     try:
-        day = dateutil.parser.parse(date, default=datetime(1, 1, 1), dayfirst=day_first, ignoretz=True)
+        moment = dateutil.parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_zone)
     except (ValueError, OverflowError):
-        return _NOT_A_TIME
-    if day.year > datetime.now().year + 1 and str(day.year) not in date:  # 25-Apr-68 is not in 2068.
-        day = day.replace(year=day.year - 100)
-    has_year = day.year > 1 or "0001" in date
-    return int(np.datetime64(day, "s").view(np.int64)) if has_year else _NOT_A_TIME
+        return _NOT_A_TIME, False
+    if moment.year > datetime.now().year + 1 and str(moment.year) not in text:  # 25-Apr-68 is not in 2068.
+        moment = moment.replace(year=moment.year - 100)
+    seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    return seconds if moment.year > 1 or "0001" in text else _NOT_A_TIME, moment.tzinfo is not None
+
+
+def _zone(name: str | None, offset: int | None) -> int | None:
+    if name and offset is None:
+        raise ValueError("An abbreviation such as CST stands for several zones.")
+    return offset
+
+
+def _settle_order(text: pa.Array, block: Block, column: str) -> str | None:
+    """Whether the "day" or the "month" comes first in this file, if that matters."""
+    if not (unclear := matches(text, _DAY_AND_MONTH)).any():
+        return None
+    order = block.convention(column, _day_and_month_order)
+    if order in (None, "both") or _day_and_month_order(text) not in (order, None):
+        remedy = 'Set `time_format` for this table, such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"'
+        row = pc.index(block.text(column), text[unclear.argmax()]).as_py()
+        block.fail(row, column, "could be day first or month first, and the other rows do not tell", remedy)
+    return order
 
 
 def _day_and_month_order(text: pa.Array) -> str | None:

@@ -33,10 +33,11 @@ def csv(frame=CLEAN, **options):
     return frame.to_csv(index=False, **options)
 
 
-def zipped(data):
+def zipped(data, names=("t.csv",)):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as file:
-        file.writestr("t.csv", data)
+        for name in names:
+            file.writestr(name, data)
     return archive.getvalue()
 
 
@@ -93,7 +94,7 @@ def test_pieces_never_cut_a_quoted_cell(tmp_path_factory, titles, size):
     pd.DataFrame({"id": range(len(titles)), "title": titles}).to_csv(path, index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_blocks, "BLOCK_BYTES", size)
-        table = Table([str(path)], Reading(), ["id", "title"])
+        table = Table([str(path)], Reading(quote='"'), ["id", "title"])
         blocks = [block for piece in table.pieces(table.sources[0]) for block in table.read(piece)]
     assert [title for block in blocks for title in block.text("title").to_pylist()] == titles
     assert np.concatenate([block.numbers for block in blocks]).tolist() == list(range(2, len(titles) + 2))
@@ -113,7 +114,7 @@ def test_pieces_never_cut_a_quoted_cell(tmp_path_factory, titles, size):
         ("t.csv", b"id,title,price,ID\n1,a,2,3\n".replace(b"ID", b"id"), "several columns"),
         ("t.csv.gz", SAVED["t.csv.gz"][:-12], "truncated or corrupt"),
         ("t.parquet", SAVED["t.parquet"][:-30], "truncated or corrupt"),
-        ("t.xlsx", zipped("x"), "workbook"),
+        ("t.xlsx", zipped("<x/>", ["[Content_Types].xml", "xl/workbook.xml"]), "workbook"),
         ("t.jsonl", b'[{"id": 1}]', "JSON Lines"),
         ("t.csv", b"id,title,price\n1," + b"x" * (5 << 20) + b",2\n", "over the limit of 4 MiB"),
         ("t.csv", b"id,title,price\n1," + b"x" * (300 << 10) + b",2\n", "over the limit of 256 KiB"),
