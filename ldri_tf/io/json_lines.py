@@ -1,5 +1,6 @@
 """One JSON object a line. DuckDB picks the wanted keys out of a block; one that it cannot read goes line by line."""
 
+import itertools
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -10,8 +11,7 @@ import pyarrow.compute as pc
 import pydantic_core
 
 from ldri_tf.errors import InputError
-from ldri_tf.io import text_blocks
-from ldri_tf.io.formats import Malformed, Rows, as_array
+from ldri_tf.io.formats import Malformed, Rows, as_array, reporting_corruption
 from ldri_tf.io.stored import whole
 from ldri_tf.io.text_blocks import TextFile
 
@@ -32,21 +32,24 @@ class JsonLines(TextFile):
     def __init__(self, uri: str, encoding: str | None, magic: bytes) -> None:
         super().__init__(uri, encoding, magic)
         self.columns, self.nested = [], []
-        self.keys = [path for line in self._head() for path in _keys(_object(line.decode(errors="replace")))]
+        self.keys = self._keys_in(self._head())
         if not self.keys:
             raise InputError(f"{uri}, row 1: not a JSON object. {_REMEDY}, not indented, and not in an array.")
-        self.keys = list(dict.fromkeys(self.keys))
         self.add_keys(self.keys)
 
     def add_keys(self, paths: Collection[tuple[str, ...]]) -> None:
         self.columns = list(dict.fromkeys([*self.columns, *(path[0] for path in paths)]))
         self.nested = list(dict.fromkeys([*self.nested, *(".".join(path) for path in paths if path[1:])]))
 
-    def every_key(self) -> Iterator[tuple[str, ...]]:
+    def keys_by_step(self) -> Iterator[list[tuple[str, ...]]]:
         """The path of each key of each line: writers leave out those whose value is null."""
-        for _, records in self._split(text_blocks.BLOCK_BYTES // 16):
-            for line in records.to_pylist():
-                yield from _keys(_object(line.decode(self._encoding or "ascii", "replace")))
+        with reporting_corruption(self.name):
+            # A whole step without an object is left for `read` to refuse.
+            yield from itertools.takewhile(bool, (self._keys_in(step.to_pylist()) for step in self._steps()))
+
+    def _keys_in(self, lines: list[bytes]) -> list[tuple[str, ...]]:
+        objects = (_object(line.decode(self._encoding or "utf-8", "replace")) for line in lines)
+        return list(dict.fromkeys(path for value in objects for path in _keys(value)))
 
     def _parse(self, records: pa.Array, numbers: np.ndarray, columns: list[str]) -> Rows:
         paths = {name: [name] if name in self.columns else name.split(".") for name in columns}

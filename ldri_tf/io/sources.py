@@ -22,8 +22,8 @@ _NOT_DATA = re.compile(
     r"|(\.(crc|md5|sha\d+|metadata|tmp|bak|done|md|inprogress|crdownload|_copying_)|manifest(\.json|\.csv)?|\$folder\$|~)$"
 )
 """Hidden files and folders, and the markers, checksums and unfinished parts that jobs and editors leave."""
-_JSON = re.compile(rb'[\xbb-\xff\s]*(\[\s*)?\{\s*["}]')
-"""An object or an array of them, after any byte order mark."""
+_JSON = re.compile(rb'[\xbb-\xff\s]*(\[\s*)?\{\s*["}]|.*\n\{"[^"]+":')
+"""An object or an array of them, after any byte order mark or title line."""
 _PARTITIONS = re.compile(r"(/[^/=]+=[^/]*)*$")
 _VERSIONED = {"/_delta_log/": "a Delta", "/.hoodie/": "a Hudi", ".metadata.json": "an Iceberg"}
 

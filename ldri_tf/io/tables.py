@@ -83,17 +83,20 @@ class Table:
         return file
 
     def _add_omitted_keys(self, file: JsonLines) -> None:
-        """Search the table's files, each once, until every wanted key has turned up."""
+        """Search the table's lines until every wanted key has turned up."""
         self._json_keys |= dict.fromkeys(file.keys)
-        if not self._lacks_keys(file):
-            return
-        file.add_keys(self._json_keys)
-        while self._lacks_keys(file) and self._searched < len(self.sources):
-            other = self.sources[self._searched].open(self.reading, self.required)
-            if isinstance(other, JsonLines):
-                with reporting_corruption(other.name):
-                    self._json_keys |= dict.fromkeys(other.every_key())
-            file.add_keys(self._json_keys)
+        search = self._search_keys()
+        while self._lacks_keys(file) and (keys := next(search, None)):
+            file.add_keys(keys)
+
+    def _search_keys(self) -> Iterator[list[tuple[str, ...]]]:
+        """The keys that are known so far, and again after each stretch of the files that were not yet read through."""
+        yield list(self._json_keys)
+        for source in self.sources[self._searched :]:
+            if isinstance(file := source.open(self.reading, self.required), JsonLines):
+                for keys in file.keys_by_step():
+                    self._json_keys |= dict.fromkeys(keys)
+                    yield list(self._json_keys)
             self._searched += 1
 
     def _lacks_keys(self, file: JsonLines) -> bool:

@@ -1,6 +1,7 @@
 """A text file, compressed or not, as blocks of whole records in UTF-8."""
 
 import codecs
+import itertools
 import lzma
 import re
 import zipfile
@@ -20,6 +21,9 @@ BLOCK_BYTES = 16 << 20
 MAX_LINE_BYTES = 4 << 20
 MAX_BLANK_LINES = 2_000_000
 MAX_MALFORMED = 200_000
+_STEPS = 16
+"""A block is cut into records in this many steps, which stay in the processor's cache and are twice as fast."""
+_BLOCK_LINES = 1 << 20
 _ARROW_CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _ZIP, _XZ = b"PK\x03\x04", b"\xfd7zXZ"
 _SET_ENCODING = "Save the file as UTF-8, or set `encoding` for this table, such as cp1252, cp1251 or shift_jis"
@@ -106,39 +110,48 @@ class TextFile(Format):
     def spans(self) -> list[Span]:
         if self._transcoded_from or is_compressed(self.name):
             return [Span()]
-        # Small steps stay in the processor's cache, and are twice as fast.
-        steps = [span for span, _ in self._split(BLOCK_BYTES // 16)]
-        groups = (steps[start : start + 16] for start in range(0, len(steps), 16))
-        return [group[0]._replace(length=sum(step.length or 0 for step in group)) for group in groups]
+        return [span for span, _ in self._blocks(_STEPS)]
 
     def read(self, span: Span, columns: list[str], small: bool) -> Iterator[Rows]:
         if span.length is None:
-            for part, records in self._split(BLOCK_BYTES // 16 if small else BLOCK_BYTES):
-                yield self._rows(records, part.first_row, columns)
+            for block, steps in self._blocks(1 if small else _STEPS):
+                yield self._rows(pa.concat_arrays(steps), block.first_row, columns)
         else:
             with files.open_file(self.name) as stream:
                 stream.seek(span.start)
                 text = stream.read(span.length)
             yield self._rows(self._records(text, span.first_row, is_last=True), span.first_row, columns)
 
-    def _split(self, size: int) -> Iterator[tuple[Span, pa.Array]]:
-        """The body's records, about `size` bytes at a time. Every file is first read in this way, from its start."""
+    def _blocks(self, most_steps: int) -> Iterator[tuple[Span, list[pa.Array]]]:
+        """The body's steps in groups. Very short lines end a group early, as each costs far more than its bytes."""
+        start, _, row = self._body
+        steps = self._steps()
+        for first in steps:
+            group = [first]
+            for step in itertools.islice(steps, most_steps - 1):
+                group.append(step)
+                if sum(map(len, group)) > _BLOCK_LINES:
+                    break
+            length = sum(joined(step).size() for step in group)
+            yield Span(start, length, row), group
+            start, row = start + length, row + sum(map(len, group))
+
+    def _steps(self) -> Iterator[pa.Array]:
+        """The body's records. Every file is first read in this way, from its start."""
         start, _, row = self._body
         text, blank = b"", 0
         with self._open() as stream:
             stream.read(start)
-            more = stream.read(size)
+            more = stream.read(BLOCK_BYTES // _STEPS)
             while text := text + more:
-                more = stream.read(size)
+                more = stream.read(BLOCK_BYTES // _STEPS)
                 records = self._records(text, row, is_last=not more)
-                length = pc.sum(pc.binary_length(records), min_count=0).as_py()
                 if (blank := blank + self._is_blank(records).sum()) > MAX_BLANK_LINES:
                     raise InputError(f"{self.name} is over the limit of {MAX_BLANK_LINES:,} blank lines. Remove them.")
-                if length:
-                    if not text.isascii():
-                        self._choose_encoding(text[:length], row)
-                    yield Span(start, length, row), records
-                start, row, text = start + length, row + len(records), text[length:]
+                if length := joined(records).size():
+                    self._choose_encoding(text[:length], row)
+                    yield records
+                row, text = row + len(records), text[length:]
 
     def _records(self, text: bytes, first_row: int, is_last: bool) -> pa.Array:
         ends = self._record_ends(text, first_row, is_last)
@@ -186,6 +199,7 @@ class TextFile(Format):
             for index, text in enumerate(records.to_pylist()):
                 if (readable := text.decode(errors="replace")).encode() != text:
                     undecodable.append(Malformed(first_row + index, readable, "is not UTF-8", _SET_ENCODING))
+                    self._check_malformed(undecodable)
                     kept[index] = False
         rows = self._parse(records if kept.all() else records.filter(kept), first_row + np.flatnonzero(kept), columns)
         for row, text, _, _ in rows.malformed[-1:]:

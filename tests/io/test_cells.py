@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import ldri_tf
 from ldri_tf.errors import InputError
 from ldri_tf.io import cells
 from ldri_tf.io.frames import read_frame
-from tests.io.samples import block_of, blocks, write
+from tests.io.samples import block_of, blocks, config, log, write
 
 KEY = uuid.UUID("9b2f6c1e-03d4-4a77-b1f0-5c8e2d9a7f10")
 
@@ -132,3 +133,11 @@ def test_empty_array_spellings(cell):
 @pytest.mark.parametrize("cell", ["{0.5,-1}", "[0.5, -1]", "[ 0.5 -1. ]", "(0.5, -1)", "[np.float32(0.5), -1e0]"])
 def test_vector_spellings(cell):
     assert cells.vectors(block_of([cell, "\\N"]), "x").to_pylist() == [[0.5, -1], None]
+
+
+def test_large_constant_and_gappy_numbers_keep_their_signal(tmp_path):
+    rows = log().assign(large=lambda rows: 1e12 + rows["click"], constant=3)
+    rows["gappy"] = np.where(rows.index % 7, rows["click"], np.nan)
+    settings = config(write(tmp_path / "log.csv", rows.to_csv(index=False)))
+    found = ldri_tf.check(settings, overrides={"interactions.numeric": ["large", "constant", "gappy"]})["auc_alone"]
+    assert found == pytest.approx({"large": 1, "constant": 0.5, "gappy": 0.99}, abs=0.01)

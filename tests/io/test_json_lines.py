@@ -62,3 +62,8 @@ def test_every_line_is_read_rejected_or_blank(tmp_path, repeats):
     (block,) = blocks(write(tmp_path / "t.json", '{"id": 1}\n\n{"id": \n[2]\n' + '{"id": 3}\n' * repeats), ["id"])
     assert block.numbers.tolist() == [1, *range(5, 5 + repeats)]
     assert ([line.row for line in block.malformed], block.blank) == ([3, 4], 1)
+
+
+def test_a_title_line_is_one_broken_line(tmp_path):
+    (block,) = blocks(write(tmp_path / "t.json", '// export\n{"id": 1}\n'), ["id"])
+    assert (block.text("id").to_pylist(), [line.row for line in block.malformed]) == (["1"], [1])

@@ -7,7 +7,7 @@ import pytest
 from ldri_tf.errors import InputError
 from ldri_tf.io import column_formats
 from ldri_tf.io.frames import read_frame
-from tests.io.samples import write
+from tests.io.samples import blocks, write
 
 PAST_THE_LIMIT = {
     "4 MiB": ("text", lambda: b"id,x\n1," + b"a" * (5 << 20)),
@@ -37,3 +37,8 @@ def test_parquet_in_a_compressed_file(tmp_path, monkeypatch):
     monkeypatch.setattr(column_formats, "MAX_INFLATED_BYTES", 1 << 20)
     with pytest.raises(InputError, match="over the limit of 1 MiB for Parquet inside a compressed file"):
         read_frame(write(tmp_path / "t.parquet.gz", gzip.compress(b"PAR1" + bytes(2 << 20))), {"x": "text"})
+
+
+def test_very_short_lines_make_smaller_blocks(tmp_path):
+    sizes = [len(block) for block in blocks(write(tmp_path / "t.csv", b"x\n" + b"1\n" * 3_000_000), ["x"])]
+    assert (len(sizes), sum(sizes)) == (2, 3_000_000)

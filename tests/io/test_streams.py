@@ -57,8 +57,7 @@ def test_in_score(stream, news, news_run):
 def test_in_push(news, news_run, tmp_path):
     run, rows = shutil.copytree(news_run.folder, tmp_path / "run"), news["interactions"]["path"].tail(300)
     verdict = ldri_tf.push(run, tmp_path / "released", rows=STREAMS["one-shot"](pa.table(rows)))
-    print(verdict)
-    assert verdict["passed"]
+    assert (verdict["passed"], verdict["rows"]) == (True, 300)
 
 
 def test_polars_own_types():
