@@ -5,6 +5,7 @@ python -m benchmarks.reading [--rounds 3] [--only csv-1.4m jsonl-1.4m] [OTHER_CH
 
 import argparse
 import resource
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,6 +46,19 @@ def prepare(checkout: Path, name: str) -> Cost:
     return Cost(run.seconds, _children_cpu() - before, run.gigabytes)
 
 
+def compare(name: str, others: Sequence[Path] = (), rounds: int = 3) -> dict[str, dict[str, float]]:
+    """Each checkout's median cost. They take turns, so that the machine's noise falls on all alike."""
+    costs: dict[Path, list[Cost]] = {checkout.resolve(): [] for checkout in [ROOT, *others]}
+    for _ in range(rounds):
+        for checkout, runs in costs.items():
+            runs.append(prepare(checkout, name))
+    return {str(checkout): Cost(*np.median(runs, axis=0).round(2))._asdict() for checkout, runs in costs.items()}
+
+
+def every_input() -> dict[str, dict[str, float]]:
+    return {name: compare(name)[str(ROOT.resolve())] for name in INPUTS}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkouts", nargs="*", type=Path)
@@ -52,12 +66,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=list(INPUTS), default=list(INPUTS))
     arguments = parser.parse_args()
     for name in arguments.only:
-        costs: dict[Path, list[Cost]] = {checkout.resolve(): [] for checkout in [ROOT, *arguments.checkouts]}
-        for _ in range(arguments.rounds):  # They take turns, so that the machine's noise falls on all alike.
-            for checkout, runs in costs.items():
-                runs.append(prepare(checkout, name))
-        medians = {str(checkout): Cost(*np.median(runs, axis=0).round(2))._asdict() for checkout, runs in costs.items()}
-        show({name: medians})
+        show({name: compare(name, arguments.checkouts, arguments.rounds)})
 
 
 if __name__ == "__main__":
