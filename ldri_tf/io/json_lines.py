@@ -58,7 +58,8 @@ class JsonLines(TextFile):
 
     def _by_line(self, records: pa.Array, numbers: np.ndarray, paths: dict[str, list[str]]) -> Rows:
         objects, kept, malformed = [], [], []
-        for number, line in zip(numbers.tolist(), records.to_pylist(), strict=True):
+        for number, record in zip(map(int, numbers), records, strict=True):
+            line = record.as_py()
             if (parsed := _object(line)) is None:
                 malformed.append(Malformed(number, line.decode().strip(), "is not a JSON object", _REMEDY))
                 self._check_malformed(malformed)

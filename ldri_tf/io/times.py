@@ -28,7 +28,9 @@ _ISO = r"^(\d{4}-\d\d(-\d\d([T ]\d\d(:?\d\d){0,2}(\.\d+)?%s)?)?|\d{8}T\d{4,6}%s)
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-](?:\d{4}|\d\d)\b"
 _THREE_PARTS = r"^(\pL+\W+)*\d+\pL*\W+\w+\W+\w|^\pL+\W+\d+\pL*\W+\d|^\d\d?\pL{3}\d{4}"
 _MINUTES = r"^(?P<before>.*?\D\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?:[.,]\d+)?(?P<after>.*)$"
-_BESIDE_OFFSET = r"(?:GMT|UTC) ?([-+])| \(.*\)$|\[.*\]$"
+_NOT_A_DATE = r"(\d{4}\W|\d\d?\.)(1[3-9]|[23]\d)|\d\d?\W\d\d?\W\d$|.{61}"
+"""A month above 12, which dateutil would swap with the day; a version number; a sentence."""
+_BESIDE_OFFSET = r"(?:GMT|UTC) ?([-+])|([-+]\d{4}) [A-Z]+$| \(.*\)$|\[.*\]$"
 """Zone names around an offset. dateutil would read GMT+2 as two hours west."""
 _REMEDY = (
     "Write it like 2022-04-25 or 2022-04-25T18:00:00+08:00, not as a spreadsheet's day number, "
@@ -93,9 +95,10 @@ def _parse(text: pa.Array, block: Block, column: str, timezone: str) -> np.ndarr
             seconds[rows] = np.floor(cells.cast(pa.float64()).to_numpy().clip(-1e15, 1e15))
         else:
             seconds[rows] = _from_numbers(cells, block, column, timezone)
-    for zone in "", r" ?(Z|[-+]\d\d(:?\d\d)?)":
+    for zone in "", r" ?(Z|UTC|[-+]\d\d(:?\d\d)?)":
         for rows, cells in unread(_ISO % (zone, zone)):
-            seconds[rows] = _instants(_by_format(cells, "ISO8601", is_utc=bool(zone)), timezone)
+            iso = pc.replace_substring(cells, "UTC", "Z")
+            seconds[rows] = _instants(_by_format(iso, "ISO8601", is_utc=bool(zone)), timezone)
     for rows, cells in unread(_THREE_PARTS):
         order = None if given else _settle_order(cells, block, column)
         seconds[rows] = _instants(_from_words(cells, order), timezone)
@@ -155,7 +158,7 @@ def _number_form(text: pa.Array) -> str | None:
 def _from_words(text: pa.Array, order: str | None) -> _Clocks:
     """Any other date. dateutil is slow, so it reads each distinct hour once, and the minutes are added."""
     hours = pc.dictionary_encode(pc.replace_substring_regex(text, _MINUTES, r"\1:00\4"))
-    distinct = pc.replace_substring_regex(hours.dictionary, _BESIDE_OFFSET, r"\1").to_pylist()
+    distinct = pc.replace_substring_regex(hours.dictionary, _BESIDE_OFFSET, r"\1\2").to_pylist()
     start, is_utc = np.array([_read_hour(hour, order) for hour in distinct])[hours.indices.to_numpy()].T
     _, *clock, _ = pc.extract_regex(text, _MINUTES).flatten()
     minute, second = (pc.utf8_lpad(part.fill_null(""), 1, "0").cast(pa.int64()).to_numpy() for part in clock)
@@ -164,10 +167,10 @@ def _from_words(text: pa.Array, order: str | None) -> _Clocks:
 
 def _read_hour(text: str, order: str | None) -> tuple[int, bool]:
     """One value of `_Clocks`. With points between a date's numbers, the day comes first."""
-    is_unclear, year_first = re.match(_DAY_AND_MONTH, text), re.match(r"\d{4}\W(\d+)", text)
-    if len(text) > 60 or (is_unclear and not order) or (year_first and int(year_first[1]) > 12):
+    is_unclear = re.match(_DAY_AND_MONTH, text)
+    if re.match(_NOT_A_DATE, text) or (is_unclear and not order):
         return _NOT_A_TIME, False
-    day_first = order == "day" if is_unclear else not year_first
+    day_first = order == "day" if is_unclear else not re.match(r"\d{4}", text)
     try:
         moment = dateutil.parser.parse(text, default=datetime.min, dayfirst=day_first, tzinfos=_zone)
     except (ValueError, OverflowError):

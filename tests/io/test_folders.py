@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from ldri_tf.errors import InputError
+from ldri_tf.io.frames import read_frame
 from tests.io.samples import column, write
 
 
@@ -62,3 +63,9 @@ def test_a_table_with_a_transaction_log_is_refused(tmp_path, log, kind):
     for path in tmp_path, folder / "*.parquet":
         with pytest.raises(InputError, match=f"{kind} table.*Export the table as plain Parquet"):
             column(path, "id")
+
+
+def test_an_id_is_the_same_in_a_part_that_a_spreadsheet_saved(tmp_path):
+    write(tmp_path / "a.csv", "id,n\n9,1\n007,1\n")
+    write(tmp_path / "b.csv", "\ufeffN;ID\r\n1;9.0\r\n1;7\r\n")
+    assert read_frame(tmp_path, {"id": "id"})["id"].tolist() == ["9", "007", "9", "7"]

@@ -53,7 +53,7 @@ def test_a_key_that_a_file_never_has_is_empty_there(tmp_path, repeats):
     lines(tmp_path / "a.json", [{"id": 1}] * repeats)
     lines(tmp_path / "b.json", [{"id": 2}] * 50 + [{"id": 3, "campaign": "spring"}])
     assert column(tmp_path, "campaign") == [""] * (repeats + 50) + ["spring"]
-    with pytest.raises(InputError, match="no column 'campain'.*Did you mean 'campaign'"):
+    with pytest.raises(InputError, match=r"no column 'campain'.*Did you mean 'campaign'"):
         column(tmp_path, "campain")
 
 

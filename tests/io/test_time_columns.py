@@ -36,6 +36,7 @@ def local(*texts):
         *("6/15/2023 6:05:09 PM", "15.06.23 18:05:09", "15-JUN-23 18:05:09", "2023/06/15 18:05:09"),
         *("Thu, 15 Jun 2023 16:05:09 GMT", "Thu Jun 15 16:05:09 +0000 2023", "June 15th, 2023 at 6:05:09 pm"),
         *("Thu Jun 15 2023 21:35:09 GMT+0530 (India Standard Time)", "2023-06-15 18:05:09,123"),
+        "2023-06-15 18:05:09 +0200 CEST",
         *("20230615180509", "1686845109.5", "1.686845109E9", str(MOMENT * 10**6), str(MOMENT * 10**9)),
     ],
 )
@@ -48,7 +49,9 @@ def test_noon_midnight_and_two_digit_years():
     assert seconds(block_of(cells)) == local("2023-06-15 00:30", "2023-06-15 12:30", "1968-04-25", "2023-06-15")
 
 
-@pytest.mark.parametrize("cell", ["2023-13-04", "2023-02-30", "June 15 18:05", "18:05:09", "2023-06-15 18:05 CST"])
+@pytest.mark.parametrize(
+    "cell", ["2023-13-04", "06.15.2023", "10.2.3", "2023-02-30", "June 15 18:05", "18:05:09", "2023-06-15 18:05 CST"]
+)
 def test_what_names_no_one_moment_is_a_fault(cell):
     assert times(block_of(["2023-06-15", cell]), "x", ZONE)[1].rows.tolist() == [False, True]
 
