@@ -28,7 +28,7 @@ WORLDS: dict[str, dict[str, Any]] = {
     "no decay": {"seed": 104, "decay": "none", "fan_selection": 3.0, "survival": 1.0},
 }
 RANKERS = ("plain", "age-as-feature", "ldri-residual", "lightgbm")
-_REQUESTS, _CANDIDATES, _NEW_AGE = 1000, 200, 3
+_REQUESTS, _CANDIDATES, _NEW_AGE = 600, 200, 3
 _FUSION_WEIGHTS = np.linspace(0.3, 1, 8)
 
 
@@ -66,6 +66,7 @@ class Trial:
         scores = model.score(self.rows)
         if "fusion_weight" in config.model.used():
             scores["score"] = fuse(scores["matching"], scores["recency"], self._tuned_fusion(model))
+        self.scores = scores
         by_age = scores["recency"].groupby(np.minimum(self.age.ravel(), 15)).mean()
         return self.judge(scores["score"]) | {"recency moves": by_age.max() - by_age.min()}
 

@@ -64,6 +64,31 @@ def news(rows=6000, seed=0):
     }
 
 
+def clicks(rows=9000, seed=0):
+    """A news site's clicks alone. Stories fade within hours, differ in appeal, and a visit keeps to one desk."""
+    rng, start = np.random.default_rng(seed), 1_711_000_000
+    released = np.sort(start + rng.integers(-86400, 6 * 86400, 400))
+    desk, appeal = rng.integers(6, size=400), rng.normal(size=400)
+    visits = np.sort(start + rng.integers(6 * 86400, size=rows // 3))
+    visit = np.arange(rows) // 3
+    time, wanted = visits[visit] + np.arange(rows) % 3 * 90, rng.integers(6, size=len(visits))[visit]
+    hours = (time[:, None] - released) / 3600
+    utility = appeal - hours / 8 + 3 * (desk == wanted[:, None]) + rng.gumbel(size=hours.shape)
+    story = np.where(hours >= 0, utility, -np.inf).argmax(axis=1)
+    names, readers = np.char.add("s", np.arange(400).astype(str)), rng.integers(300, size=len(visits))[visit]
+    log = pd.DataFrame({"reader": np.char.add("r", readers.astype(str)), "story": names[story], "time": time})
+    items = pd.DataFrame({"story": names, "released": released, "desk": desk})
+    return {
+        "interactions": {"path": log.sort_values("time", ignore_index=True), "positives_only": True}
+        | {"user": "reader", "item": "story", "time": "time"},
+        "items": {"path": items, "released": "released", "categorical": ["desk"]},
+        "interval": {"unit": "hour", "edges": [1, 2, 4, 8, 16, 32]},
+        "activity": {"recent_items": "request"},
+        "split": {"validation_days": 1, "test_days": 2},
+        "training": {"epochs": 3},
+    }
+
+
 def saved(config, folder):
     """The config with its DataFrames as CSV files in the folder, and the path of its YAML file."""
     import yaml

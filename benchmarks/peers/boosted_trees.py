@@ -107,7 +107,7 @@ class Rival:
         fitting.params = {"feature_pre_filter": False}
         checking = fitting.create_valid(self.features(validation), validation["label"])
         stop = [lightgbm.early_stopping(30, verbose=False)]
-        shared = {"objective": "binary", "verbose": -1, "seed": seed}
+        shared = {"objective": "binary", "verbose": -1, "seed": seed, "num_threads": 1}
         models = [lightgbm.train(shared | settings, fitting, 1500, [checking], callbacks=stop) for settings in grid]
         return min(models, key=lambda model: model.best_score["valid_0"]["binary_logloss"])
 

@@ -1,19 +1,18 @@
 """From a config to what is kept, and from raw values to the keys that the state is read by."""
 
-from collections.abc import Mapping
-
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy.special import entr
 
 from ldri_tf.config.data import DataConfig
-from ldri_tf.features.activity import LIST_SLOTS, ActivitySpec, slot_keys, text_keys
+from ldri_tf.features.activity import LIST_SLOTS, ActivitySpec, slot_keys
 from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.features.kinds import Form, form_of, tokens_of, topic_fields
-from ldri_tf.features.schema import Field, Schema
+from ldri_tf.features.schema import Field
 from ldri_tf.io.stored import whole
 
-MAX_TOPIC_FIELDS = 8
+TOPIC_FIELDS, _CONSIDERED_FIELDS, _LEAST_FILLED = 3, 8, 0.1
 _COMMON_TOPICS = 48
 _HORIZON_UNITS = 24 * 14
 
@@ -24,7 +23,7 @@ def declare_activity(config: DataConfig, fields: list[Field]) -> ActivitySpec:
     period = (
         int(settings.refresh[:-1]) * {"m": 60, "h": HOUR, "d": DAY}[settings.refresh[-1]] if settings.refresh else unit
     )
-    topics = topic_fields(fields)[:MAX_TOPIC_FIELDS] if enabled else []
+    topics = topic_fields(fields)[:_CONSIDERED_FIELDS] if enabled else []
     return ActivitySpec(
         enabled=enabled,
         clicks_only=config.interactions.positives_only,
@@ -35,22 +34,45 @@ def declare_activity(config: DataConfig, fields: list[Field]) -> ActivitySpec:
     )
 
 
-def fit_activity(spec: ActivitySpec, schema: Schema, vocabularies: Mapping[str, pa.Table]) -> ActivitySpec:
-    """The main topic is the field whose commonest values say most about a row."""
-    update: dict[str, object] = {
-        "horizon": min(_HORIZON_UNITS * spec.unit, (schema.last_time - schema.first_time) // 2)
-    }
+def choose_topics(declared: ActivitySpec, topics: np.ndarray) -> ActivitySpec:
+    """Keep the few fields that say most, given the training rows' keys [rows, slots].
 
-    def entropy(name: str) -> float:
-        counts = vocabularies[name]["count"].to_numpy()
-        shares = counts[1 : _COMMON_TOPICS + 1] / max(counts.sum(), 1)
+    The main one is the field whose commonest values say most about a row. The others are those with the most
+    values, which embeddings learn least about.
+    """
+    counts, slots = {}, []
+    for name, keys in zip(declared.slots, topics.T, strict=True):
+        if name not in counts:
+            counts[name] = (
+                pd.Series(keys[keys != 0]).value_counts().sort_index().sort_values(ascending=False, kind="stable")
+            )
+        if len(counts[name]) > 1 and np.mean(keys != 0) >= _LEAST_FILLED:
+            slots.append(name)
+    if not slots:
+        return declared.model_copy(update={"slots": []})
+
+    def entropy(name: str, values: int | None = None) -> float:
+        shares = counts[name].to_numpy()[:values] / len(topics)
         return entr(shares).sum() + entr(max(1 - shares.sum(), 0))
 
-    if spec.topics and not spec.main_topic:  # A warm start's spec comes with one.
-        main = max(spec.topics, key=entropy)
-        keys = text_keys(vocabularies[main]["token"][1 : _COMMON_TOPICS + 1]).astype(np.int32)
-        update |= {"main_topic": main, "common_topics": np.setdiff1d(keys, [0]).tolist()}
-    return spec.model_copy(update=update)
+    main = max(slots, key=lambda name: entropy(name, _COMMON_TOPICS))
+    kept = [main, *sorted(dict.fromkeys(name for name in slots if name != main), key=entropy, reverse=True)][
+        :TOPIC_FIELDS
+    ]
+    common = sorted(counts[main].index[:_COMMON_TOPICS].tolist())
+    return declared.model_copy(
+        update={"slots": [name for name in slots if name in kept], "main_topic": main, "common_topics": common}
+    )
+
+
+def slot_columns(have: ActivitySpec, want: ActivitySpec) -> list[int]:
+    """For each of the wanted slots, its place among the others; -1 if they lack it."""
+    places = [[(name, spec.slots[:n].count(name)) for n, name in enumerate(spec.slots)] for spec in (have, want)]
+    return [places[0].index(slot) if slot in places[0] else -1 for slot in places[1]]
+
+
+def horizon(spec: ActivitySpec, first_time: int, last_time: int) -> int:
+    return min(_HORIZON_UNITS * spec.unit, (last_time - first_time) // 2)
 
 
 def field_keys(spec: ActivitySpec, field: Field, values: pa.Array) -> np.ndarray:

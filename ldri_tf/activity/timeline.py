@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ldri_tf.activity.keys import slot_columns
 from ldri_tf.activity.tallies import EPOCH, Entries, Tally, mark
 from ldri_tf.features.activity import FOREVER, ActivitySpec
 from ldri_tf.features.intervals import Intervals
@@ -177,12 +178,7 @@ def adapted(
             continue
         table = {key.replace(source, name): values for key, values in timeline.load(source).items()}
         if (topics := table.get(f"{name}/topics")) is not None:
-            slots = [
-                (field, spec.slots[:n].count(field)) for spec in (built, wanted) for n, field in enumerate(spec.slots)
-            ]
-            have, want = slots[: len(built.slots)], slots[len(built.slots) :]
-            columns = [have.index(slot) if slot in have else -1 for slot in want]
-            table[f"{name}/topics"] = np.pad(topics, [(0, 0), (0, 1)])[:, columns]
+            table[f"{name}/topics"] = np.pad(topics, [(0, 0), (0, 1)])[:, slot_columns(built, wanted)]
         yield table
 
 

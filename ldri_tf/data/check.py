@@ -16,11 +16,12 @@ from ldri_tf.data.catalogue import Catalogue
 from ldri_tf.data.entity_tables import open_table, read_catalogue
 from ldri_tf.data.interactions import Cleaner, open_log, table_row
 from ldri_tf.data.rejects import FILE, ROW, count_hours, day_range, first_rejects, reject_strays
+from ldri_tf.data.shapes.first_seen import FirstSeen, with_intervals
 from ldri_tf.data.splits import SPLITS, SplitFiles, plan_split
 from ldri_tf.features import numeric
 from ldri_tf.features.intervals import HOUR, Intervals
 from ldri_tf.features.kinds import Form, form_of, kind_of
-from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, Field, declare_fields
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM_KEY, LABEL, TIME, Field, declare_fields
 from ldri_tf.io import stored
 from ldri_tf.io.sources import Source
 from ldri_tf.io.tables import Block, Piece, Table
@@ -114,6 +115,11 @@ def read_sample(config: Config) -> Sample:
             values = catalogue.values(name, positions.dictionary)
             rows = rows.append_column(name, pa.DictionaryArray.from_arrays(positions.indices, values))
     validation.check_release_times(config, counts)
+    if config.items.first_seen:
+        time, intervals = rows[TIME].to_numpy(), cleaner.intervals
+        rows = with_intervals(
+            FirstSeen.fit(rows[ITEM_KEY].to_numpy(), time, time != 0, intervals.step).fill(rows), intervals
+        )
     return Sample(config, rows.drop_columns([FILE, ROW]), counts, share)
 
 
@@ -215,7 +221,7 @@ def _auc_alone(field: Field, values: pa.ChunkedArray, label: np.ndarray) -> floa
 
 
 def _interval_warnings(interval: np.ndarray, day: np.ndarray) -> list[str]:
-    largest = np.bincount(interval).max() / len(interval)
+    largest = np.bincount(interval).max() / len(interval) if len(interval) else 1
     if largest > 0.9:
         return [
             f"{largest:.0%} of the rows are in one release interval, which leaves LDRI little to learn. "

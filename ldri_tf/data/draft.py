@@ -14,6 +14,7 @@ import yaml
 
 from ldri_tf.config.data import FEATURE_KINDS
 from ldri_tf.data.profile import VERSION_TIME, TableProfile, profile_tables
+from ldri_tf.data.shapes import recognise
 from ldri_tf.errors import InputError, examples
 from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.io import files
@@ -60,7 +61,15 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
     if item == BLANK:
         dated = [table for table in others if table.times]
         item = _only([c for c in log.id_columns if c != user and any(table.key_for(log, c) for table in dated)])
-    time, (label, label_line) = _time_column(log), _label(log)
+    time = _time_column(log)
+    if listed := recognise.listed_columns(log):
+        item, label, label_line = listed[0], listed[1], f"  label: {{listed_in: {_text(listed[1])}}}"
+        if log.text[item].str.contains(r"\w \w").any():
+            label_line += '\n  separators: " "'
+        log.columns = [column for column in log.columns if column in listed or not log.named(_ITEM, [column])]
+        log.text[item] = log.text[item].str.extract(r"([\w.:-]+)", expand=False).fillna("")
+    else:
+        label, label_line = _label(log, [column for column in log.columns if column not in (user, item, time)])
     spare = [column for column in log.columns if column not in (user, item, time, label)]
     items = _find_side(log, item, others, spare, _ITEM)
     others = [table for table in others if table is not items.table]
@@ -70,6 +79,7 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
     if users.table is log:
         spare = [column for column in spare if column not in users.columns]
     released = _released(items)
+    others_have_times = any(table.times for table in others if table is not users.table) or items.table.named(_RELEASED)
 
     lines = ["# Drafted by `ldri init`. Read it through, then run `ldri check` on it.", "interactions:"]
     lines += [*_location(log, folder), f"  user: {_text(user)}", f"  item: {_text(item)}", f"  time: {_text(time)}"]
@@ -80,7 +90,10 @@ def draft_config(sources: Sequence[str], folder: str) -> str:
         ]
         lines += context
     lines += ["items:", *_side_location(items, log, folder)]
-    lines += [f"  released: {_text(released)}  # when the item was published", *_time_format(items.table, released)]
+    if item != BLANK and not set(items.columns) & set(items.table.times) and not others_have_times:
+        lines += ["  first_seen: true  # no column says when an item was published, so its first row does"]
+    else:
+        lines += [f"  released: {_text(released)}  # when the item was published", *_time_format(items.table, released)]
     lines += _side_features(items)
     if features := _side_features(users):
         lines += ["users:", *_side_location(users, log, folder), *features]
@@ -121,16 +134,21 @@ def _time_column(log: TableProfile) -> str:
     return _only(log.all_named(r"^(event_?)?(time|timestamp|date_?time)$|impress|shown|view", named) or named)
 
 
-def _label(log: TableProfile) -> tuple[str, str]:
+def _label(log: TableProfile, spare: list[str]) -> tuple[str, str]:
     """A 0/1 column is the label only if its name says so: is_subscriber is no feedback."""
     flag = log.named(_LABEL, log.flags)
     others = [column for column in log.flags if column != flag]
     if flag:
         return flag, f"  label: {_text(flag)}" + (f"  # other 0/1 columns: {examples(others, 12)}" if others else "")
+    if event := recognise.event_label(log):
+        column, positives = event
+        return column, f"  label: {{column: {_text(column)}, one_of: [{', '.join(map(_text, positives))}]}}"
     if rating := log.named("rating|stars"):
         highest = pd.to_numeric(log.text[rating], errors="coerce").max()
         threshold = 4 if 4 <= highest <= 5 else BLANK
         return rating, f"  label: {{column: {_text(rating)}, at_least: {threshold}}}  # check the threshold"
+    if recognise.has_clicks_alone(log, spare):
+        return BLANK, "  positives_only: true  # no column tells what was ignored, so every row counts as a click"
     choices = f"0/1 columns: {examples(others, 12)}" if others else "a 0/1 column"
     return BLANK, f"  label: {BLANK}  # {choices}, or {{column: play_ms, per: duration_ms, at_least: 0.8}}"
 

@@ -135,7 +135,7 @@ class TableProfile:
         return len(self.text[[key, column]].drop_duplicates()) == self.text[key].nunique()
 
     def kind(self, column: str) -> str | None:
-        """The kind of feature; None for times, constants and free text."""
+        """The kind of feature; None for times, constants and JSON."""
         values = self.filled(column)
         distinct = values.nunique()
         if column in self.times or self.text[column].nunique() < 2:
@@ -149,8 +149,10 @@ class TableProfile:
         if self._is_numeric(column):
             return "numeric" if distinct > 20 and not re.search(_ID, column) else "categorical"
         is_free_text = values.str.count(" ").mean() > 2.5 and distinct > 0.5 * len(values)
-        if is_free_text or values.str.match(r'\[?\{\s*["\'][^"\']*["\']\s*:').any():
+        if values.str.match(r'\[?\{\s*["\'][^"\']*["\']\s*:').any():
             return None
+        if is_free_text:
+            return "text"
         if (values.str.contains("[,;|]") & ~values.str.fullmatch(r"[\[(][\w.]+, ?[\w.]+[\])]")).mean() > 0.03:
             return "multi_valued"
         return "categorical" if distinct < len(values) or re.search(_ID, column) else None

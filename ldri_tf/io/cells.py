@@ -138,7 +138,10 @@ def propensities(block: Block, column: str) -> np.ndarray:
     return values
 
 
-LABEL_REMEDY = "Use 1/0 or true/false, or give a threshold, such as `label: {column: rating, at_least: 4}`"
+LABEL_REMEDY = (
+    "Use 1/0 or true/false, or a rule such as `label: {column: rating, at_least: 4}`, "
+    "`label: {column: event, one_of: [click]}` or, for lists of items, `label: {listed_in: clicked_ids}`"
+)
 
 
 def flags(block: Block, column: str) -> tuple[np.ndarray, Fault]:

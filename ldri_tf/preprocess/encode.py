@@ -7,6 +7,7 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.activity.keys import slot_columns
 from ldri_tf.data.catalogue import Catalogue
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.splits import TRAINING
@@ -83,7 +84,7 @@ class _Encoder:
         if schema.active:
             columns |= {name: stored.whole(rows[name]) for name in (USER_KEY, ITEM_KEY, TIME, RELEASED)}
             if schema.active.slots:
-                topics = self.reader.topics(rows)
+                topics = self.reader.topics(rows)[:, slot_columns(self.reader.job.activity, schema.active)]
                 columns[TOPICS] = pa.FixedSizeListArray.from_arrays(topics.ravel(), topics.shape[1])
         return columns
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.activity.keys import fit_activity
+from ldri_tf.activity.keys import horizon
 from ldri_tf.data import validation
 from ldri_tf.data.catalogue import blank_rows, joined_values, latest_versions, versions_uri
 from ldri_tf.data.interactions import table_row
@@ -54,7 +54,8 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
     )
     store = job.result.features
     vocabularies = {field.name: tokens for field, tokens in fitted if tokens is not None}
-    schema.activity = fit_activity(job.activity, schema, vocabularies)
+    activity = summary.activity or job.activity
+    schema.activity = activity.model_copy(update={"horizon": horizon(activity, train.first_time, train.last_time)})
     store.save(schema, vocabularies)
     for side in ENTITIES:
         if side in job.tables:

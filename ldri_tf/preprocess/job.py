@@ -82,6 +82,8 @@ class LogSummary(NamedTuple):
     """By log. A part's rows outside its days are rejected."""
     counts: Counter[str]
     """With the rows outside its days still among the kept."""
+    activity: ActivitySpec | None = None
+    """Once the log has been surveyed."""
 
 
 class JobResult(BaseModel):

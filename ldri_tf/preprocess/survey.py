@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.activity.keys import choose_topics, slot_columns
 from ldri_tf.activity.timeline import Events, Timeline, build_timeline
 from ldri_tf.data.shapes.clicks import first_rows
 from ldri_tf.data.shapes.first_seen import FirstSeen
@@ -13,9 +14,11 @@ from ldri_tf.io import stored
 from ldri_tf.preprocess.job import Job, LogSummary, Part
 from ldri_tf.preprocess.parts import PartReader
 
+_SAMPLE_ROWS = 500_000
+
 
 def survey(parts: list[Part], job: Job, summary: LogSummary) -> LogSummary:
-    """Store the first-seen times, the live items and the activity timeline. Returns `summary`, to be waited for."""
+    """Store the first-seen times, the live items and the activity timeline. Returns `summary`, with `activity`."""
     reader, config = PartReader(job), job.config
     logged = sorted(part for part in parts if part.log == "log")
     names = [USER_KEY, ITEM_KEY, TIME, RELEASED, LABEL, HASH]
@@ -49,10 +52,14 @@ def survey(parts: list[Part], job: Job, summary: LogSummary) -> LogSummary:
         live = LiveItems.create(items[RELEASED].to_numpy(), announced, numbers, time, is_training)
         job.save_arrays("live", live._asdict())
         stored.save(job.table_uri("item", "live"), items)
+    spec = job.activity
+    if spec.main_topic is None:  # A warm start's spec comes with its topics.
+        spec = choose_topics(spec, topics[is_training][:: len(time) // _SAMPLE_ROWS + 1])
+        topics = topics[:, slot_columns(job.activity, spec)]
     timeline = Timeline(job.result.features.timeline_folder)
-    for table in build_timeline(Events(user, item, time, released, label, topics), job.activity, job.intervals):
+    for table in build_timeline(Events(user, item, time, released, label, topics), spec, job.intervals):
         timeline.save(table)
-    return summary
+    return summary._replace(activity=spec)
 
 
 def _time_order(time: np.ndarray, hashes: np.ndarray) -> np.ndarray:

@@ -64,10 +64,11 @@ def _sentences(metrics: Mapping[str, Any], split: str) -> Iterator[str]:
     results = metrics[split]
     measure, rule, new = results["measure"], results["best_rule"], results["new_items"]
     lead, change = results["against_best_rule"][measure], results["adjustment"][measure]
+    ours, theirs = results["score"][measure], results["rules"][rule][measure]
     outcome = {1: "beats", 0: "is not clearly different from", -1: "loses to"}[_direction(lead)]
     yield (
         f"On the {split.replace('_', '-')} rows the ranker {outcome} the best simple rule, {rule}: "
-        f"{_MEASURES[measure]} is {results['score'][measure]:.3f} against {results['rules'][rule][measure]:.3f} ({_size(lead)})."
+        f"{_MEASURES[measure]} is {ours:.3f} against {theirs:.3f} ({_size(lead)})."
     )
     if metrics["method"] == BASELINE:
         yield f"The method is `{BASELINE}`, which has no age term."

@@ -71,9 +71,10 @@ def fit(method: Method, config: Config, prepared: Prepared, result: Trained, ear
             history.append(record)
             checkpoints.save(history, _best_epoch(history))
             progress.say("train: " + ", ".join(f"{name} {v:.4g}" for name, v in record.items() if v is not None))
-    result.history, result.best_epoch = history, _best_epoch(history)
-    checkpoints.restore(result.best_epoch)
-    average.swap()
+        result.history, result.best_epoch = history, _best_epoch(history)
+        checkpoints.restore(result.best_epoch)
+        average.swap()
+        method.learn_after_training(records.sample_with_activity)
     squares = [table.squares for table in trainer.tables]
     save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
     result.digest, result.probability = _digest(method), method.fitted_output

@@ -12,14 +12,15 @@ from ldri_tf.features.records import ROWS_PER_RECORD, lengths_key
 from ldri_tf.features.schema import Schema
 from ldri_tf.io import files
 from ldri_tf.legacy_keras import no_autograph, prefetched, tf
-from ldri_tf.models.activity.rows import load_state
-from ldri_tf.models.batches import batch_spec, padded
+from ldri_tf.models.activity.rows import load_state, with_activity
+from ldri_tf.models.batches import Features, batch_spec, padded
 from ldri_tf.training.staleness import look_up_for_training
 
 Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
 _SHUFFLED_RECORDS = 1024
 _OPEN_SHARDS = 64
+_SAMPLE_ROWS = 500_000
 
 
 class Stacked(NamedTuple):
@@ -53,6 +54,11 @@ class Records:
             batches = records.map(no_autograph(lambda batch: self._traced_parse(batch, False)))
             self._ordered[paths] = prefetched(batches)
         return self._ordered[paths]
+
+    def sample_with_activity(self) -> Iterator[Features]:
+        """Batches from all over the training rows, with at most about `_SAMPLE_ROWS` between them."""
+        complete = tf.function(lambda rows: with_activity(self.state, rows), autograph=False, reduce_retracing=True)
+        return map(complete, self.in_order("train").shard(self.schema.train_rows // _SAMPLE_ROWS + 1, 0))
 
     def steps_per_call(self, batch_size: int) -> int:
         return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))

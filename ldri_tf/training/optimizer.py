@@ -99,7 +99,7 @@ class Trainer(tf.Module):
         """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
         with tf.GradientTape() as tape, recording_lookups() as lookups:
             loss = self.method.compute_loss(self.token_dropout(batch), training=True)
-            total = tf.add_n([loss, *self.method.losses])
+            total = tf.add_n([loss, *self.method.auxiliary_losses(batch)])
         wanted = list(self.dense), [lookup.values for lookup in lookups]
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
         dense = [tf.convert_to_tensor(gradient) for gradient in dense]

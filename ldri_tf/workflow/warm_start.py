@@ -91,7 +91,9 @@ def inherit_activity(activity: ActivitySpec, earlier: Trained) -> ActivitySpec:
     """The spec, with the topics that the earlier weights were learned for."""
     learned = earlier.features.schema.active
     return (
-        activity.model_copy(update=learned.model_dump(include={"main_topic", "common_topics"})) if learned else activity
+        activity.model_copy(update=learned.model_dump(include={"slots", "main_topic", "common_topics"}))
+        if learned
+        else activity
     )
 
 

@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss, ndcg_score, roc_auc_score
 import ldri_tf
 from ldri_tf.evaluation import chunks
 from ldri_tf.evaluation.bootstrap import paired_difference
-from ldri_tf.evaluation.metrics import average, per_group
+from ldri_tf.evaluation.metrics import average, per_request
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +26,7 @@ def table():
 
 
 def of(frame, ks=(5,)):
-    return average(per_group(pa.Table.from_pandas(frame), "score", ks))
+    return average(per_request(pa.Table.from_pandas(frame), "score", ks))
 
 
 def test_top_k_against_trec_eval(table):
@@ -73,7 +73,7 @@ def test_a_tie_is_the_mean_over_its_orders(rows):
 def test_scores_too_close_for_float32_are_not_tied():
     rows = pd.DataFrame({"user": [0] * 5 + [1] * 2, "label": [0, 1, 0, 0, 0, 1, 0]})
     rows["score"] = [1 + 1e-12, 1 + 2e-12, 1 + 3e-12, 1 + 2e-12, -1e300, 1e300, 1e301]
-    assert per_group(pa.Table.from_pandas(rows), "score", [])["gauc"].tolist() == [2.5 / 4, 0]
+    assert per_request(pa.Table.from_pandas(rows), "score", [])["gauc"].tolist() == [2.5 / 4, 0]
 
 
 def test_ids_are_the_same_as_numbers_and_as_text(table):

@@ -6,7 +6,7 @@ observed against what was expected at those ages. The ageing curve then keeps th
 
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,13 @@ _PRIOR_POSITIVES = (2.0, 15.0)
 
 
 class Layout(NamedTuple):
-    """The widths of the parts of a row of features, in order."""
+    """The parts of a row of features, or their widths."""
 
-    known: int
-    age: int
-    numbers: int
-    topic: int
-    history: int
+    known: Any
+    age: Any
+    numbers: Any
+    topic: Any
+    history: Any
 
 
 def activity_features(state: ActivityState, found: Found) -> tf.Tensor:
@@ -51,7 +51,10 @@ def feature_groups(state: ActivityState, found: Found) -> list[list[tf.Tensor]]:
         surprise = tf.gather(state.arrays["shown/surprise"], state.history_rows("shown", found, SHOWN))
         weights = view.exposure_weights(shown, surprise)
         numbers += [*view.quality(), *view.exposure(shown, weights)]
-        histories = [view.topic_counts(shown, weights)]
+        usual = tf.reduce_sum(weights[:, :, 2:], 1, keepdims=True) / (
+            tf.reduce_sum(weights[:, :, :1], 1, keepdims=True) + 10
+        )
+        histories = [view.topic_counts(shown, weights - [0, 0, 1] * usual * weights[:, :, :1])]
     return [[view.known()], list(view.age()) if spec.clicks_only else [], numbers, [view.topic()], histories]
 
 

@@ -4,48 +4,77 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.features import Layout
 from ldri_tf.models.backbones.additive import MLP, Head
 
-_WIDTHS, _EMBEDDING = (128, 64), 8
+_RANK = 16
+_EXPOSURE_WEIGHT = 0.3
+_GAIN = 4.0
+"""Few, strong inputs and weights are scaled up, so that they are learned as quickly as the many weak ones."""
 
 
 class ActivityNetwork(keras.layers.Layer):
-    """An MLP over the standardised features and the product of the history's embedding with the candidate's.
+    """An MLP over the standardised features, and the product of the history's embedding with the candidate's.
 
     Without usable state it adds exactly 0, which leaves the model without activity.
+
+    In a log of impressions it also learns which topics are shown to the same users. That needs no labels, so it is
+    learned from far fewer rows, and the history is then weighed by each topic's likeness to the candidate's.
 
     Args:
         sees_age: Whether it reads the item's age, which a log of clicks alone provides.
     """
 
-    def __init__(self, layout: Layout, sees_age: bool) -> None:
+    def __init__(self, layout: Layout, schema: Schema, sees_age: bool) -> None:
         super().__init__()
-        self.layout, self.sees_age = tuple(layout), sees_age
-        width = sum(layout) - layout.known
-        self.mean = self.add_weight("mean", [width], initializer="zeros", trainable=False)
-        self.scale = self.add_weight("scale", [width], initializer="ones", trainable=False)
-        self.topic, self.history = (keras.layers.Dense(2 * _EMBEDDING, use_bias=False) for _ in range(2))
-        self.mlp, self.head = MLP(_WIDTHS), Head()
+        self.widths, self.sees_age = tuple(layout), sees_age
+        self.mean = self.add_weight("mean", [sum(layout)], initializer="zeros", trainable=False)
+        self.scale = self.add_weight("scale", [sum(layout)], initializer="ones", trainable=False)
+        self.topic, self.history = (keras.layers.Dense(_RANK, use_bias=False) for _ in range(2))
+        # A label says less than a choice among candidates does, and supports a smaller network.
+        self.mlp, self.head = MLP([128, 64] if schema.clicks_only else [32]), Head()
         self.linear = keras.layers.Dense(1, use_bias=False, kernel_initializer="zeros")
+        self.learns_exposure = bool(layout.topic) and not schema.clicks_only
+        if self.learns_exposure:
+            self.likeness = self.add_weight("likeness", [layout.topic, layout.topic], initializer="zeros")
+            self.by_age = self.add_weight("by_age", [schema.intervals.count + 1, layout.topic + 1], initializer="zeros")
 
     def adapt(self, batches: Iterable[tf.Tensor]) -> None:
-        """Standardise by these features."""
+        """Standardise the numbers by these features. The history's parts keep their proportions."""
         sample = np.concatenate(list(batches))
-        if len(sample := sample[sample[:, 0] > 0, 1:]):
-            _, age, numbers, topic, _ = self.layout
-            spread = sample.std(axis=0)
-            spread[age + numbers : age + numbers + topic] = 1
-            spread[age + numbers + topic :] = 4 * np.sqrt(np.square(spread[age + numbers + topic :]).sum() / 16)
-            self.mean.assign(sample.mean(axis=0))
-            self.scale.assign(1 / np.maximum(spread, 0.1))
+        if len(sample := sample[sample[:, 0] > 0]):
+            mean, spread = sample.mean(axis=0), sample.std(axis=0)
+            means, spreads = (Layout(*np.split(values, np.cumsum(self.widths)[:-1])) for values in (mean, spread))
+            means.known[:], means.topic[:], spreads.known[:], spreads.topic[:] = 0, 0, 1, 1
+            spreads.history[:] = np.linalg.norm(spreads.history) / 4
+            self.mean.assign(mean)
+            self.scale.assign(1 / np.maximum(spread, 0.02))
+
+    def _parts(self, features: tf.Tensor) -> Layout:
+        return Layout(*tf.split(tf.clip_by_value((features - self.mean) * self.scale, -6, 6), self.widths, axis=1))
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        standard = tf.clip_by_value((features[:, 1:] - self.mean) * self.scale, -6, 6)
-        age, numbers, topic, history = tf.split(standard, self.layout[1:], axis=1)
+        known, age, numbers, topic, history = self._parts(features)
         inputs = [numbers, age] if self.sees_age else [numbers]
         if topic.shape[1]:
             inputs.append(self.topic(topic) * self.history(history))
+        if self.learns_exposure:
+            centred = self.likeness - tf.reduce_mean(self.likeness, axis=1, keepdims=True)
+            attention = _GAIN * tf.stop_gradient(tf.matmul(topic, centred, transpose_b=True))
+            inputs += [tf.reduce_sum(attention * part, axis=1, keepdims=True) for part in tf.split(history, 3, axis=1)]
         x = tf.concat(inputs, axis=1)
-        return features[:, 0] * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
+        return known[:, 0] * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
+
+    def exposure_loss(self, features: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
+        """The cross-entropy of each row's topic, given what its user was shown before, and the item's age."""
+        known, _, _, topic, history = self._parts(features)
+        shown, shown_when_old, _ = tf.split(history, 3, axis=1)
+        by_age = _GAIN * tf.one_hot(interval, self.by_age.shape[0]) @ self.by_age
+        logits = tf.exp(by_age[:, :1]) * ((shown + shown_when_old) @ self.likeness) + by_age[:, 1:]
+        return -_EXPOSURE_WEIGHT * tf.reduce_mean(tf.reduce_sum(known * topic * tf.nn.log_softmax(logits), axis=1))
+
+    def topic_number(self, features: tf.Tensor) -> tf.Tensor:
+        """Which of the common main topics each row has first, from 1; or 0."""
+        return tf.argmax(tf.pad(self._parts(features).topic, [(0, 0), (1, 0)], constant_values=0.5), axis=1)

@@ -33,6 +33,6 @@ def create_method(schema: Schema, config: Config) -> Method:
     with seeded(config.training.seed):
         method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
         if method.activity:
-            blank[ACTIVITY] = tf.zeros([1, sum(method.activity.layout)])
+            blank[ACTIVITY] = tf.zeros([1, sum(method.activity.widths)])
         method(blank)
     return method

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ACTIVITY, LABEL, OFFSET, Schema
+from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, OFFSET, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.activity.network import ActivityNetwork
 from ldri_tf.models.activity.rows import feature_layout
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features
 
-_LEVEL_WEIGHT, _CLICK_WEIGHT = 0.01, 1.0
+_LEVEL_WEIGHT = 0.01
 Scores = dict[str, tf.Tensor]
 TrainingRows = Callable[[], Iterable[Features]]
 
@@ -45,7 +45,7 @@ class Method(tfrs.Model):
     def __init__(self, schema: Schema) -> None:
         super().__init__()
         self.sides, self.group = schema.sides, schema.group
-        self.activity = ActivityNetwork(feature_layout(schema), self.sees_age) if schema.active else None
+        self.activity = ActivityNetwork(feature_layout(schema), schema, self.sees_age) if schema.active else None
         self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
@@ -67,10 +67,19 @@ class Method(tfrs.Model):
     def learn_statistics(self, training_rows: TrainingRows, store: FeatureStore) -> None:
         """Fit what gradient descent does not, before it starts."""
 
+    def learn_after_training(self, training_rows: TrainingRows) -> None:
+        """Fit what depends on the trained weights. The rows come with their activity."""
+
     def inherit(self, earlier: "Method") -> None:
         """Take from the model of a warm start what, beside trainable weights, its scores depend on."""
         if self.activity and earlier.activity:
             self.activity.set_weights(earlier.activity.get_weights())
+
+    def auxiliary_losses(self, features: Features) -> list[tf.Tensor]:
+        """What training minimises beside `compute_loss`."""
+        if self.activity and self.activity.learns_exposure:
+            return [*self.losses, self.activity.exposure_loss(features[ACTIVITY], features[INTERVAL])]
+        return self.losses
 
     def terms(self, features: Features, training: bool = False) -> Terms:
         return add_terms(self.side_terms(features, side, training) for side in self.sides)
@@ -84,11 +93,11 @@ class Method(tfrs.Model):
     def cross_entropy(self, features: Features, logit: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
         """The mean binary cross-entropy of logits [B] against the batch's labels, with optional row weights [B].
 
-        For clicks alone it is the sampled softmax of each click among its candidates. A little of the pointwise
-        loss then keeps the logits near 0, as the softmax leaves their level free.
+        For clicks alone it is the sampled softmax of each click among its candidates. A small penalty
+        then keeps the logits near 0, as the softmax leaves their level free.
         """
         if self.group > 1:
             groups = tf.reshape(logit + features[OFFSET], [-1, self.group])
             level = tf.reduce_logsumexp(groups, axis=1)
-            return tf.reduce_mean(level - groups[:, 0] + _LEVEL_WEIGHT * tf.square(level)) * _CLICK_WEIGHT / self.group
+            return tf.reduce_mean(level - groups[:, 0] + _LEVEL_WEIGHT * tf.square(level)) / self.group
         return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)

@@ -4,13 +4,14 @@ import numpy as np
 
 from ldri_tf.config import Config
 from ldri_tf.config.model import ResidualSettings
-from ldri_tf.features.schema import INTERVAL, Schema
+from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, Schema
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.backbones.additive import Terms
+from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.matching import Matching
-from ldri_tf.models.methods.base import Method, Scores, outputs
+from ldri_tf.models.methods.base import Method, Scores, TrainingRows, outputs
 from ldri_tf.models.recency import RecencyPerceptron, gather_interval, interval_prior, knot_matrix, one_hot_interval
+from ldri_tf.models.selection import Sample, selection_bias
 
 
 class Residual(Method):
@@ -33,6 +34,8 @@ class Residual(Method):
         # The last column is for an unknown interval.
         self.basis = tf.Variable(np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)]), trainable=False)
         self.prior = np.append(prior, np.float32(0))
+        corrects = schema.active and not schema.clicks_only
+        self.selection = tf.Variable(0 * self.prior, trainable=False) if corrects else None
 
     def inherit(self, earlier: Method) -> None:
         """Keep the earlier knots and centring, unless over a tenth of the rows are now older than the last knot."""
@@ -40,6 +43,23 @@ class Residual(Method):
         bends = np.flatnonzero(np.diff(earlier.basis.numpy()[:, :-1]).any(axis=0))
         if self.prior[bends.max(initial=-1) + 2 :].sum() <= 0.1:
             self.basis.assign(earlier.basis)
+
+    def learn_after_training(self, training_rows: TrainingRows) -> None:
+        if self.selection is None or (activity := self.activity) is None:
+            return
+
+        @tf.function(autograph=False, reduce_retracing=True)
+        def describe(rows: Features) -> Sample:
+            terms = add_terms([self.terms(rows), self.row_terms(rows)])
+            topic = activity.topic_number(rows[ACTIVITY])
+            return Sample(rows[INTERVAL], topic, rows[LABEL], self.matching(terms)[0], self.perceptron(rows))
+
+        columns = [np.concatenate(parts) for parts in zip(*map(describe, training_rows()), strict=True)]
+        dated = columns[0] < len(self.prior) - 1
+        if dated.any():
+            sample = Sample(*(column[dated] for column in columns))
+            bias = selection_bias(sample, self.basis.numpy()[:, :-1], self.prior[:-1])
+            self.selection.assign(np.append(bias, 0).astype(np.float32))
 
     def curves(self, features: Features, training: bool = False) -> tf.Tensor:
         """t: [B, |A| + 1] logits."""
@@ -53,7 +73,10 @@ class Residual(Method):
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
-        return terms | {"curve": self.curves(features, training)} if side == "item" else terms
+        if side == "item":
+            curves = self.curves(features, training)
+            terms["curve"] = curves if self.selection is None else curves - self.selection
+        return terms
 
     def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         logit = self.matching(terms)[0]
