@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ldri_tf.activity.keys import slot_columns
 from ldri_tf.activity.tallies import EPOCH, Entries, Tally, mark
@@ -22,7 +23,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class Events(NamedTuple):
-    """A log's rows, in order of time. `user` and `item` are keys."""
+    """A log's rows, in order of time. `user`, `item` and `context` are keys."""
 
     user: np.ndarray
     item: np.ndarray
@@ -30,12 +31,13 @@ class Events(NamedTuple):
     released: np.ndarray
     label: np.ndarray
     topics: np.ndarray
+    context: np.ndarray
 
 
 def build_timeline(events: Events, spec: ActivitySpec, intervals: Intervals) -> Iterator[Arrays]:
     """One table at a time.
 
-    total, items, topic-N: positives and, in a log of impressions, the positives expected at those ages.
+    total, items, topic-N: positives and, in a log of impressions, the positives expected of those rows.
     pairs: how often one item was liked after another. liked, shown: each user's rows.
     """
     period = intervals.local(events.time) // spec.period
@@ -65,7 +67,7 @@ def build_timeline(events: Events, spec: ActivitySpec, intervals: Intervals) -> 
 
 
 def _expected(events: Events, period: np.ndarray, spec: ActivitySpec, intervals: Intervals) -> np.ndarray:
-    """For each row, the positive rate at its age, in its own and earlier periods."""
+    """For each row, the positive rate at its age and in its context, in its own and earlier periods."""
     amounts = np.column_stack([np.ones(len(period), np.float32), events.label])
 
     def totals(keys: np.ndarray) -> np.ndarray:
@@ -74,9 +76,12 @@ def _expected(events: Events, period: np.ndarray, spec: ActivitySpec, intervals:
         return tally.sums[np.searchsorted(tally.entries.marks, mark(place, events.time)), :, 0].T
 
     rows, positives = totals(np.zeros(len(period), np.int64))
-    overall = positives / rows
-    rows, positives = totals(intervals.bucketize(events.time, events.released))
-    return (positives + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)
+    overall = (positives + 1) / (rows + 2)
+    log_odds = logit(overall)
+    for keys in intervals.bucketize(events.time, events.released), events.context:
+        rows, positives = totals(keys)
+        log_odds += logit((positives + _PRIOR_ROWS * overall) / (rows + _PRIOR_ROWS)) - logit(overall)
+    return expit(log_odds)
 
 
 def _history(name: str, entries: Entries, events: Events, rows: np.ndarray) -> Arrays:
@@ -159,7 +164,7 @@ class Timeline:
 def blank_timeline(spec: ActivitySpec, intervals: Intervals) -> Iterator[Arrays]:
     """The tables of a log whose one row lies after all times."""
     one = np.ones(1, np.int64)
-    events = Events(one, one, one * (EPOCH - 1), one, one, np.ones((1, len(spec.slots)), np.int32))
+    events = Events(one, one, one * (EPOCH - 1), one, one, np.ones((1, len(spec.slots)), np.int32), one)
     return build_timeline(events, spec, intervals)
 
 

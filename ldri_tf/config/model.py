@@ -144,7 +144,7 @@ class Training(Section):
     """Stop after this many epochs without a better validation result. `null` trains every epoch."""
     batch_size: Annotated[int, Field(ge=1, le=65536)] | None = None
     """Rows in a step: by default 1,024, or fewer for a small log."""
-    learning_rate: PositiveFloat = 0.001
+    learning_rate: PositiveFloat = 0.003
     """Adam's learning rate, for the dense layers."""
     embedding_optimizer: Literal["adagrad", "adam"] = "adagrad"
     """`adagrad` updates only the rows in a batch. `adam`, the paper's, updates every row at every step."""

@@ -50,7 +50,7 @@ def random_log(clicks_only, rows=1500, seed=0):
     item, time = rng.integers(1, 30, rows), np.sort(START + rng.integers(40 * HOUR, size=rows))
     label = np.ones(rows, bool) if clicks_only else rng.random(rows) < 0.4
     topics = np.column_stack([item % 4 + 1, item % 7, item % 3]).astype(np.int32)
-    return Events(rng.integers(1, 8, rows), item, time, START - item * HOUR, label, topics)
+    return Events(rng.integers(1, 8, rows), item, time, START - item * HOUR, label, topics, rng.integers(3, size=rows))
 
 
 def spec_for(clicks_only, recent):
@@ -122,7 +122,7 @@ def test_quality_is_against_what_each_age_leads_one_to_expect():
     rng, item = np.random.default_rng(0), np.arange(20_000) % 4 + 1
     time, released = START + np.arange(20_000), np.where(item <= 2, START, START - 100 * HOUR)
     label = rng.random(20_000) < np.array([0, 0.8, 0.4, 0.2, 0.1])[item]
-    events = Events(item, item, time, released, label, np.ones((20_000, 3), np.int32))
+    events = Events(item, item, time, released, label, np.ones((20_000, 3), np.int32), 0 * item)
     _, items, *_ = build_timeline(events, spec_for(False, False), INTERVALS)
     observed, expected = latest(items)["items/sums"][:, :, -1].T
     np.testing.assert_allclose(observed / expected, [4 / 3, 2 / 3, 4 / 3, 2 / 3], atol=0.07)
