@@ -18,6 +18,8 @@ lint: .venv/.test
 
 docs: .venv/.run
 	$(BIN)/python docs/config_reference.py > docs/config.md
+	$(BIN)/python docs/command_reference.py > docs/commands.md
+	$(BIN)/python docs/python_reference.py > docs/python.md
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'

@@ -11,9 +11,12 @@ from benchmarks import (
     gate_power,
     interfaces,
     reading,
+    real_logs,
     regret,
     serving,
+    step_parts,
     trials,
+    verdicts,
     warm_start,
     week,
 )
@@ -30,6 +33,7 @@ SPEED: dict[str, Callable[[], Any]] = {
     "score": against_peers.score,
     "metrics": against_peers.metrics,
     "spectrograms": against_peers.spectrograms,
+    "step-parts": lambda: step_parts.step_parts(fresh("step-parts")),
     "rank": serving.rank,
     "ports": serving.ports,
     "under-load": serving.under_load,
@@ -40,6 +44,9 @@ SPEED: dict[str, Callable[[], Any]] = {
 }
 QUALITY: dict[str, Callable[[], Any]] = {
     "regret": lambda: regret.regrets(WORK / "regret"),
+    "travel-questions": lambda: real_logs.travel_questions(WORK / "real"),
+    "kuairand": lambda: real_logs.kuairand(WORK / "real"),
+    "verdicts": lambda: verdicts.verdicts(WORK / "verdicts"),
     "estimators": estimators.known_propensities,
     "ordering": lambda: estimators.ordering(fresh("ordering")),
     "week": lambda: {f"{lost:.0%} lost": week.run_week(fresh("week"), lost_share=lost) for lost in (1.0, 0.6)},

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import ldri_tf
 from ldri_tf.config.data import Interval
+from ldri_tf.datasets.simulator import day_time
 from ldri_tf.datasets.world import Scenario, World
 from ldri_tf.evaluation.estimators import Estimator, estimates
 from ldri_tf.evaluation.positives import catalogue_ranks
@@ -49,8 +50,6 @@ def known_propensities(draws: int = 200, users: int = 200, items: int = 500) -> 
 
 def ordering(folder: Any) -> dict[str, Any]:
     """LDRI against newest-first, over the whole catalogue, in a world that shows almost only new items."""
-    from benchmarks.regret import score_pairs
-
     settings = {
         "users": 300,
         "items": 3000,
@@ -65,9 +64,9 @@ def ordering(folder: Any) -> dict[str, Any]:
     test = test[test["time"] == test["time"].max()].astype({"user": int, "item": int})
     live, users = world.live_items(day), np.arange(world.scenario.users)
     age = day - world.release_day[live]
-    pairs = np.repeat(users, len(live)), np.tile(live, len(users))
+    pairs = pd.DataFrame({"user_id": users.repeat(len(live)), "video_id": np.tile(live, len(users)), "tab": 1})
     scorers = {
-        "ldri": score_pairs(model, *pairs, day)["score"].to_numpy().reshape(len(users), -1),
+        "ldri": model.score(pairs.assign(date=day_time(day)))["score"].to_numpy().reshape(len(users), -1),
         "newest first": np.tile(-1.0 * age, (len(users), 1)),
     }
     intervals = Intervals.create(Interval(), "UTC")

@@ -38,9 +38,11 @@ def _children_cpu() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def prepare(checkout: Path, name: str) -> Cost:
+def prepare(checkout: Path, name: str, activity: bool = False) -> Cost:
     config = simulated(INPUTS[name])
     flags = settings(interactions__path=as_json_lines(config)) if name.startswith("jsonl") else []
+    if not activity and (checkout / "ldri_tf/activity").exists():
+        flags += settings(activity__enabled="false")
     output, before = fresh("reading"), _children_cpu()
     run = python("-c", _IN_CHECKOUT, checkout, "prepare", config, "-o", output, *flags)
     return Cost(run.seconds, _children_cpu() - before, run.gigabytes)
@@ -56,7 +58,11 @@ def compare(name: str, others: Sequence[Path] = (), rounds: int = 3) -> dict[str
 
 
 def every_input() -> dict[str, dict[str, float]]:
-    return {name: compare(name)[str(ROOT.resolve())] for name in INPUTS}
+    return {
+        f"{name}, activity {activity}": prepare(ROOT, name, activity)._asdict()
+        for name in INPUTS
+        for activity in (False, True)
+    }
 
 
 def main() -> None:

@@ -66,7 +66,6 @@ class Trial:
         scores = model.score(self.rows)
         if "fusion_weight" in config.model.used():
             scores["score"] = fuse(scores["matching"], scores["recency"], self._tuned_fusion(model))
-        self.scores = scores
         by_age = scores["recency"].groupby(np.minimum(self.age.ravel(), 15)).mean()
         return self.judge(scores["score"]) | {"recency moves": by_age.max() - by_age.min()}
 
@@ -103,12 +102,12 @@ class Trial:
 def regrets(
     folder: Path, seeds: int = 3, worlds: Sequence[str] = tuple(WORLDS), rankers: Sequence[str] = RANKERS
 ) -> dict[str, Any]:
-    """Means over the seeds. Finished models are kept, so a stopped run goes on."""
+    """Means over the seeds, but one for `plain` where items age. Finished models are kept, so a stopped run goes on."""
     rows = []
     for name in worlds:
         trial = Trial(folder / name, SIZE | WORLDS[name])
         for ranker in rankers:
-            for seed in range(seeds):
+            for seed in range(seeds if ranker != "plain" or name == "no decay" else 1):
                 found = trial.lightgbm(seed) if ranker == "lightgbm" else trial.ours(ranker, seed)
                 rows.append({"world": name, "ranker": ranker} | found)
     table = pd.DataFrame(rows).groupby(["world", "ranker"], sort=False).mean().round(4)

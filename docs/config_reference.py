@@ -11,6 +11,7 @@ from ldri_tf.config import Config
 from ldri_tf.config.data import Features
 from ldri_tf.config.model import METHODS, methods_taking
 from ldri_tf.config_file import keys_of
+from ldri_tf.datasets.world import Scenario
 
 HEAD = """# Config reference
 
@@ -34,7 +35,7 @@ def default(field: FieldInfo) -> str:
 
 
 def meaning(field: FieldInfo) -> str:
-    text = " ".join(field.description.split())
+    text = " ".join((field.description or "").split())
     if typing.get_origin(field.annotation) is typing.Literal:
         text += f" One of `{'`, `'.join(typing.get_args(field.annotation))}`."
     return text
@@ -58,6 +59,8 @@ def reference() -> Iterator[str]:
                 yield "A key that the chosen method or backbone ignores is refused, unless it repeats its default.\n"
                 fields = dict(sorted(fields.items(), key=lambda item: -len(methods_taking(item[0]) or METHODS)))
             yield from rows(fields, by_method=name == "model")
+    yield "\n## Simulated worlds\n\nNot keys of a config, but of `ldri simulate --set` and `ldri_tf.simulate`.\n"
+    yield from rows(Scenario.model_fields)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The rival that a careful engineer would build: LightGBM on hand-made features, each as of its row's time."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 
 GRID = [
     {"num_leaves": leaves, "min_data_in_leaf": least, "feature_fraction": 0.7, "learning_rate": 0.05}
-    for leaves, least in itertools.product((7, 31, 127), (50, 500))
+    for leaves, least in [(7, 200), (31, 50), (31, 500), (127, 200)]
 ]
 
 

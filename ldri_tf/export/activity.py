@@ -13,9 +13,10 @@ from ldri_tf.features.activity import HASH_KEY, KEY_RANGE, ActivitySpec, text_ke
 from ldri_tf.features.schema import ITEM, RELEASED, TIME, USER, Schema
 from ldri_tf.io.tokens import SYNONYMS
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.activity.rows import features_at
+from ldri_tf.models.activity.rows import feature_layout, features_at
 from ldri_tf.models.activity.state import ActivityState, Asked, History, variable_values
 
+_ROWS_AT_ONCE = 1024
 _USUAL_WAIT = 60
 """The seconds between recent items that come without times."""
 
@@ -40,7 +41,8 @@ class ServedActivity(tf.Module):
         self, schema: Schema, spec: ActivitySpec, tables: Iterable[Arrays], is_latest: bool, items: pa.Table
     ) -> None:
         super().__init__()
-        self._schema = lambda: schema
+        self._fields = schema.__getitem__
+        self._width = sum(feature_layout(schema))
         self.state = ActivityState(spec, schema.intervals, variable_values(tables, is_latest))
         columns = text_keys(items[ITEM]), items[RELEASED].to_numpy(), topic_keys(spec, schema.fields, items)
         self.keys, self.released, self.topics = (tf.Variable(column, trainable=False) for column in columns)
@@ -50,7 +52,7 @@ class ServedActivity(tf.Module):
         spec, item = self.state.spec, graph_keys(inputs[ITEM])[:, None]
         topics = [tf.zeros([tf.shape(item)[0], 0], tf.int64)]
         for name in spec.topics:
-            field = self._schema()[name]
+            field = self._fields(name)
             kind, slots = GRAPH_KINDS[field.kind], spec.slots.count(name)
             assert isinstance(kind, Categorical)
             keys = tf.ragged.map_flat_values(graph_keys, kind.tokens(field, inputs[name]))
@@ -58,9 +60,19 @@ class ServedActivity(tf.Module):
                 keys.to_tensor(0, shape=[None, slots]) if isinstance(keys, tf.RaggedTensor) else keys[:, None]
             )
         short_keys = tf.cast(tf.concat(topics, axis=1), tf.int32)[:, None]
-        return features_at(
-            self.state, Asked(graph_keys(inputs[USER]), inputs[TIME], item, inputs[RELEASED][:, None], short_keys)
-        )
+        asked = Asked(graph_keys(inputs[USER]), inputs[TIME], item, inputs[RELEASED][:, None], short_keys)
+        return self._in_chunks(asked)
+
+    def _in_chunks(self, asked: Asked) -> tf.Tensor:
+        """Each row reads a history of its own, which for all rows at once would take 14 KB a row."""
+        chunks = tf.maximum(-(-tf.size(asked.time) // _ROWS_AT_ONCE), 1)
+
+        def add(n: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+            some = Asked(*(values[n * _ROWS_AT_ONCE : (n + 1) * _ROWS_AT_ONCE] for values in asked))
+            return n + 1, done.write(n, features_at(self.state, some))
+
+        empty = tf.TensorArray(tf.float32, chunks, infer_shape=False, element_shape=[None, self._width])
+        return tf.while_loop(lambda n, _: n < chunks, add, (0, empty), parallel_iterations=1)[1].concat()
 
     def of_candidates(
         self, user: tf.Tensor, time: tf.Tensor, items: tuple[tf.Tensor, tf.Tensor, tf.Tensor], recent: History | None

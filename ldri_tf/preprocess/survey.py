@@ -10,9 +10,9 @@ from ldri_tf.data.shapes.first_seen import FirstSeen
 from ldri_tf.data.shapes.live_items import LiveItems
 from ldri_tf.features.activity import text_keys
 from ldri_tf.features.kinds import is_category
-from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.features.schema import HASH, ITEM, ITEM_KEY, LABEL, RELEASED, TIME, TOPICS, USER_KEY
 from ldri_tf.io import stored
+from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.preprocess.job import Job, LogSummary, Part
 from ldri_tf.preprocess.parts import PartReader
 

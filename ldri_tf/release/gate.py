@@ -23,6 +23,7 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import is_category
 from ldri_tf.features.schema import ITEM, LABEL, RELEASED, REQUEST, TIME, USER
 from ldri_tf.io import files, stored
+from ldri_tf.io.lookup import hash_text
 from ldri_tf.release.drift import drift, features_of
 from ldri_tf.release.evidence import FEWEST_USERS, change_in, describe, mean_of, not_clearly_worse, shown_not_worse
 from ldri_tf.release.gate_rows import unseen_rows
@@ -194,7 +195,10 @@ class Trial:
         rate = self.rows[LABEL].to_numpy().mean()
         means = [scores["probability"].to_numpy().mean() for scores in (self.candidate, self.live) if scores]
         error, *live_error = (abs(logit(mean) - logit(rate)) for mean in means)
-        chance = 2 / np.sqrt(len(self.rows) * rate * (1 - rate))
+        # The rows of one item err together.
+        errors = pd.Series(self.candidate["probability"].to_numpy() - self.rows[LABEL].to_numpy())
+        by_item = (errors - errors.mean()).groupby(hash_text(self.rows[ITEM])).sum()
+        chance = 2 * np.linalg.norm(by_item) / (len(self.rows) * rate * (1 - rate))
         passed = error - chance <= max([np.log(self.settings.max_miscalibration), *live_error])
         detail = f"The mean probability is {means[0]:.3f}, and the positive rate {rate:.3f}."
         detail += f" The live model's is {means[1]:.3f}." if live_error else ""

@@ -21,7 +21,13 @@ ModelStub = model_service_pb2_grpc.ModelServiceStub
 StatusRequest = get_model_status_pb2.GetModelStatusRequest
 MetadataRequest = get_model_metadata_pb2.GetModelMetadataRequest
 
-_FIELDS = {tf.string: "string_val", tf.int64: "int64_val", tf.float32: "float_val", tf.float64: "double_val"}
+_FIELDS = {
+    tf.bool: "bool_val",
+    tf.string: "string_val",
+    tf.int64: "int64_val",
+    tf.float32: "float_val",
+    tf.float64: "double_val",
+}
 
 
 def fill(tensors: Any, arrays: Arrays) -> None:

@@ -31,16 +31,15 @@ def may_seed(earlier: Trained, config: Config, base: str | None) -> bool:
     if objection := _objection(earlier, base):
         progress.say(f"train: starting cold, because the model in {earlier.root} {objection}")
         return False
-    if earlier.features.schema.activity is None and declare_activity(config, declare_fields(config)).enabled:
-        progress.say(f"train: starting cold, because the model in {earlier.root} is from before activity features")
-        return False
     _check_fit(earlier, config)
+    if bool(earlier.features.schema.active) != declare_activity(config, declare_fields(config)).enabled:
+        progress.say(f"train: starting cold, because only one of this model and {earlier.root} reads activity")
+        return False
     return True
 
 
 def _check_fit(earlier: Trained, config: Config) -> None:
     new, old = _shape(config), _shape(Config.from_stored(earlier.config))
-    old["activity.enabled"] = bool(earlier.features.schema.active)
     if changed := [name for name in new | old if new.get(name) != old.get(name)]:
         raise InputError(
             f"`training.warm_start`: {earlier.root} differs from this config in {examples(changed)}. "
@@ -102,8 +101,5 @@ def _shape(config: Config) -> dict[str, Any]:
     fields = declare_fields(config)
     shape = {field.name: (field.side, field.kind) for field in fields}
     settings = {f"model.{name}": value for name, value in config.model.weight_shaping().items()}
-    kind_of_log = {
-        "interactions.positives_only": config.interactions.positives_only,
-        "activity.enabled": declare_activity(config, fields).enabled,
-    }
+    kind_of_log = {"interactions.positives_only": config.interactions.positives_only}
     return shape | settings | {"interval": config.interval, "the order of the features": list(shape)} | kind_of_log

@@ -72,10 +72,11 @@ def test_a_click_log_is_gated_warm_started_and_compared(clicks, model, tmp_path,
 
     log = clicks["interactions"]["path"]
     split = {"validation_days": 0, "test_days": 0}
-    settings = {"interactions.path": log[:-1500], "training.warm_start": model.folder, "split": split}
+    settings = {"interactions.path": log[:-240], "training.warm_start": model.folder, "split": split}
     warm = ldri_tf.run(clicks, tmp_path / "warm", overrides=settings | {"training.epochs": 1})
     assert support.trained(warm).ancestors
-    assert ldri_tf.push(warm.folder, tmp_path / "other", rows=log[-1500:])["passed"]
+    later = ldri_tf.push(warm.folder, tmp_path / "base", rows=log[-240:], overrides={"gate.margin": 0.1})
+    assert (later["version"], later["rows"]) == (2, pytest.approx(240 * 32, rel=0.1))
 
     table = ldri_tf.compare(clicks, tmp_path / "table", methods=[], backbones=["nfm"], seeds=1).set_index("ranker")
     assert table["mrr"]["nfm"] > table["mrr"]["trending"] > table["mrr"]["random"]

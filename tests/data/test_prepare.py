@@ -16,7 +16,8 @@ DATES = {"validation_from": "2024-04-02", "test_from": "2024-04-04"}
 
 def records_of(prepared, split):
     with open_records(prepared) as records:
-        return next(records.in_order(split).as_numpy_iterator())
+        batch = next(iter(records.in_order(split)))
+    return {name: (x.to_tensor(-1) if hasattr(x, "to_tensor") else x).numpy() for name, x in batch.items()}
 
 
 def test_records_hold_what_pandas_works_out(news, tmp_path):
@@ -44,7 +45,7 @@ def test_held_out_rows_change_no_vocabulary_bin_or_prior(news, tmp_path):
     late = log["seen"] >= "2024-04-02 00:00+02:00"
     log.loc[late, ["Page Type", "position", "story"]] = ["new", 1000, "s-001"]
     second = contents(prepare(news | {"split": DATES}, tmp_path / "b"))
-    fitted = [name for name in first if name.startswith(("features/", "records/train"))]
+    fitted = [name for name in first if name.startswith(("features/", "records/train")) and "timeline" not in name]
     assert len(fitted) > 8
     assert all(first[name] == second[name] for name in fitted)
 

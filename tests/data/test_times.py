@@ -57,9 +57,9 @@ def test_days_are_calendar_dates_and_the_last_interval_is_open():
     days = Intervals.create(Interval(unit="day", edges=[1, 3, 7]), "Asia/Shanghai")
     released = np.int64(MIDNIGHT - 60)
     seen = MIDNIGHT + np.array([-30, 0, 2 * 86400 - 1, 2 * 86400, 400 * 86400, -9 * 86400])
-    assert days.of(seen, released).tolist() == [0, 1, 1, 2, 3, 0]
+    assert days.bucketize(seen, released).tolist() == [0, 1, 1, 2, 3, 0]
     assert days.labels() == ["0", "1-2", "3-6", "7+"]
-    assert days.of(seen[:1], np.int64(0)).tolist() == [days.count]
+    assert days.bucketize(seen[:1], np.int64(0)).tolist() == [days.count]
 
 
 @given(

@@ -8,7 +8,8 @@ PLACEHOLDERS = {
     "SPLIT": "validation|test|random_exposure",
     "SCORE": "score|score_iter|matching",
     "ESTIMATOR": "aoa|snips",
-    "METRIC": r"g?auc|log_loss|gauc_within_context|dcg|(recall|map|ndcg|hr|paper_ndcg|dcg)@\d+",
+    "METRIC": r"g?auc|mrr|weighted_gauc|log_loss|gauc_within_context|dcg|(recall|map|ndcg|hr|paper_ndcg|dcg)@\d+",
+    "RULE": "newest first|trending|most popular",
     "NAME": "[^/]+",
     "K": r"\d+",
 }

@@ -92,7 +92,7 @@ def test_a_run_with_logged_propensities_a_random_log_and_the_whole_catalogue(new
     model = train(news, tmp_path, settings | {"evaluation.catalogue_users": 3}, "evaluate")
     found = model.metrics["test"]
     assert found["estimators"]["score"]["snips"] == pytest.approx(
-        ldri_tf.metrics(model.scored(), propensity="propensity")["snips"]
+        ldri_tf.metrics(model.scored(), propensity="propensity", request="request")["snips"]
     )
     assert found["whole_catalogue"]["aoa"]["recall@10"] < found["estimators"]["score"]["aoa"]["recall@10"]
     assert 0.4 < found["whole_catalogue"]["aoa"]["auc"] < 1

@@ -122,13 +122,16 @@ def gauc_by_scikit_learn(rows, keys):
 
 def test_a_runs_slices_against_pandas_and_scikit_learn(news_run):
     rows, found = news_run.scored(), news_run.metrics["test"]
-    cold = [own for _, own in rows[rows["cold"]].groupby("user") if own["label"].any()]
+    cold = [own for _, own in rows[rows["cold"]].groupby("request") if own["label"].any()]
     ndcgs = [ndcg_score([own["label"]], [own["score"]], k=10) if len(own) > 1 else 1 for own in cold]
     assert found["slices"]["cold"]["score"]["cold"]["ndcg@10"] == pytest.approx(np.mean(ndcgs))
     day_old = rows[rows["release_interval"] == 1]
-    assert found["slices"]["interval"]["score"]["1"]["gauc"] == pytest.approx(gauc_by_scikit_learn(day_old, "user"))
-    assert found["score"]["gauc_within_context"] == pytest.approx(gauc_by_scikit_learn(rows, ["user", "context"]))
-    top = rows.sort_values("score", ascending=False).groupby("user").head(10)["release_interval"]
+    assert found["slices"]["interval"]["score"]["1"]["gauc"] == pytest.approx(gauc_by_scikit_learn(day_old, "request"))
+    assert found["score"]["gauc_within_context"] == pytest.approx(gauc_by_scikit_learn(rows, ["request", "context"]))
+    scores = rows.groupby("request")["score"]
+    top = rows["release_interval"][
+        scores.rank(ascending=False, method="first") <= np.ceil(scores.transform("size") / 5)
+    ]
     np.testing.assert_allclose(
         found["slices"]["top_k_ages"]["score"], np.bincount(top, minlength=12) / len(top), atol=0.005
     )

@@ -20,7 +20,7 @@ LEAST = {
         ({"fusion_weight": 0.5}, "ldri-residual ignores `fusion_weight`.*: tafr, ldri"),
         ({"method": "ldri", "knots": 3}, "ldri ignores `knots`.*: ldri-residual"),
         ({"method": "plain", "min_interval_rows": 0}, "plain ignores `min_interval_rows`.*: ldri, tccm"),
-        ({"method": "tccm", "backbone": "nfm"}, "tccm ignores `backbone`.*: plain, tafr"),
+        ({"method": "tccm", "backbone": "nfm"}, "tccm ignores `backbone`.*: plain, age-as-feature"),
         ({"method": "tccm", "hidden": [8]}, "tccm ignores `hidden`"),
         ({"backbone": "afm", "hidden": [8]}, "afm ignores `hidden`.*: deepfm, nfm, dcn"),
         ({"backbone": "mine:Layer", "hidden": [8]}, "mine:Layer ignores `hidden`"),

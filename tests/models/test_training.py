@@ -5,16 +5,19 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config_file import load_config
+from ldri_tf.data.joining import Column
 from ldri_tf.errors import InputError
 from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models import embeddings
+from ldri_tf.models.activity.rows import load_state, with_activity
 from ldri_tf.models.batches import to_tensors
 from ldri_tf.models.methods import create_method
+from ldri_tf.models.storage import load_method
+from ldri_tf.scoring.row_scorer import activity_keys
 from ldri_tf.training import fitting
 from ldri_tf.training.inputs import open_records
 from ldri_tf.training.optimizer import Trainer
-from ldri_tf.training.scoring import traced_score
 from ldri_tf.training.warm_start import warm_start
 from tests import support
 from tests.support import prepare, python, train
@@ -24,7 +27,7 @@ def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news_run):
     training, rows = news_run.metrics["training"], news_run.scored("validation")
     losses = [epoch["validation_log_loss"] for epoch in training["history"]]
     assert training["best_epoch"] == np.argmin(losses) + 1
-    assert min(losses) == pytest.approx(log_loss(rows["label"], rows["score"]), abs=1e-6)
+    assert min(losses) == pytest.approx(log_loss(rows["label"], rows["probability"]), abs=1e-6)
 
 
 def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_path, monkeypatch, capsys):
@@ -49,7 +52,7 @@ def test_an_epoch_sees_every_row(news, tmp_path):
     prepared = prepare(news, tmp_path)
     with open_records(prepared) as records:
         seen = np.concatenate(
-            [s["user_id"].numpy()[: int(n)].ravel() for s, n in records.for_training("train", 64, seed=1)]
+            [s.batches["user_id"].numpy()[: int(n)].ravel() for s, n in records.for_training("train", 64, seed=1)]
         )
         stored = np.concatenate([batch["user_id"] for batch in records.in_order("train").as_numpy_iterator()])
     assert 0 <= len(seen) - len(stored) < 64
@@ -63,7 +66,7 @@ def test_training_by_value_has_the_gradients_of_training_by_row(news_config, new
     config = load_config(news_config, exact | {"model.backbone": backbone})
     prepared, found = RunFolder(news_run.folder).require(Prepared), []
     with open_records(prepared) as records:
-        batch = {name: column[0] for name, column in next(iter(records.for_training("train", 64, 0)))[0].items()}
+        batch = first_batch(records, 64)
     monkeypatch.setattr(embeddings, "_FIELDS_AT_ONCE", 2)
     for few_values in 0, 1000:
         monkeypatch.setattr(embeddings, "_FEW_VALUES", few_values)
@@ -124,7 +127,10 @@ def test_a_warm_start_scores_old_pairs_as_before_and_gives_new_ids_rows(news_run
     expected = news_run.score(rows)
     zeros = tf.zeros(len(rows), tf.int32)
     batch |= {"@interval": expected["release_interval"].to_numpy(np.int32), "@label": zeros, "@day": zeros}
-    np.testing.assert_allclose(traced_score(method, store.schema)(batch)["score"], expected["score"], atol=1e-5)
+    keys = activity_keys(store.schema, {name: Column(raw[name].combine_chunks()) for name in raw.column_names})
+    batch = with_activity(load_state(old), batch | {name: tf.constant(values) for name, values in keys.items()})
+    method.selection.assign(load_method(support.trained(news_run)).selection)  # It is fitted again after training.
+    np.testing.assert_allclose(method.score(batch)["score"], expected["score"], atol=1e-5)
     assert len(np.unique(batch["item_id"])) > len(old_stories)
 
 
@@ -151,7 +157,9 @@ def test_a_warm_start_trains_on_the_new_rows_alone_unless_older_ones_were_added(
 
 
 @pytest.mark.parametrize("split", [{"test_days": 6}, {"random": [6, 1, 3]}])
-def test_a_warm_start_may_not_have_seen_the_held_out_rows(news, news_run, tmp_path, split):
+def test_a_warm_start_may_not_have_seen_the_held_out_rows(news, tmp_path, split):
+    news |= {"activity": {"enabled": False}, "training": {"epochs": 1}}
+    news_run = train(news, tmp_path / "earlier")
     with pytest.raises(InputError, match="was trained on days that this run holds out"):
         train(news, tmp_path, {"training.warm_start": news_run.folder, "split": split})
 
@@ -181,7 +189,7 @@ def test_a_dropped_id_is_hidden_from_every_table(news_config, news_run):
     config = load_config(news_config, {"training.id_dropout": 0.3})
     prepared = RunFolder(news_run.folder).require(Prepared)
     with open_records(prepared) as records:
-        batch = {name: column[0] for name, column in next(iter(records.for_training("train", 2048, 0)))[0].items()}
+        batch = first_batch(records, 2048)
     method = create_method(prepared.features.schema, config)
     hidden = []
     for layer, (rows, _) in table_reads(Trainer(method, prepared.features, config.training, 2048), batch):
@@ -190,6 +198,11 @@ def test_a_dropped_id_is_hidden_from_every_table(news_config, news_run):
     first, second = (mask for mask in hidden if mask.any())
     assert (first == second).all()
     assert first.mean() == pytest.approx(0.3, abs=0.04)
+
+
+def first_batch(records, size):
+    stacked, _ = next(iter(records.for_training("train", size, 0)))
+    return with_activity(records.state, {name: column[0] for name, column in stacked.batches.items()})
 
 
 def table_reads(trainer, batch):

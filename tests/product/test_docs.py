@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 import ldri_tf
 from tests import support
@@ -22,8 +23,9 @@ def blocks(page, languages):
     return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_config_reference_is_current():
-    assert python(ROOT / "docs/config_reference.py").stdout == (ROOT / "docs/config.md").read_text()
+@pytest.mark.parametrize(("script", "page"), [("config", "config"), ("command", "commands"), ("python", "python")])
+def test_the_references_are_current(script, page):
+    assert python(ROOT / f"docs/{script}_reference.py").stdout == (ROOT / f"docs/{page}.md").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -97,10 +99,11 @@ def test_every_page_with_commands_is_run():
     assert {page.name for page in PAGES if blocks(page, "sh|python")} == set(" ".join(PAGE_NEEDS).split())
 
 
-def test_a_run_folder_of_format_1_still_opens(tmp_path):
+@pytest.mark.parametrize("fixture", ["format-1", "format-2"])
+def test_a_stored_run_folder_still_opens(tmp_path, fixture):
     from ldri_tf.serving.local.session import Servable
 
-    run = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "run")
+    run = shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "run")
     expected, model = pd.read_csv(run / "expected.csv", dtype={"reader": str}), ldri_tf.load(run)
     rows = expected.drop(columns=[*support.OUTPUTS, "release_interval"])
     exported = support.through_session(Servable(str(run / "export/1")), support.raw_rows(model, rows))
@@ -108,3 +111,18 @@ def test_a_run_folder_of_format_1_still_opens(tmp_path):
         np.testing.assert_allclose([model.score(rows)[name], exported[name]], [expected[name]] * 2, atol=1e-5)
     assert model.metrics["test"]["counts"]["rows"] == len(model.scored())
     assert model.curves()["rows"].sum() > 0
+
+
+def test_a_daily_job_that_the_first_release_began_goes_on(tmp_path, ldri):
+    run, base = shutil.copytree(ROOT / "tests/fixtures/format-1", tmp_path / "run"), tmp_path / "base"
+    shutil.copytree(run / "export", base)
+    stored = yaml.safe_load((run / "config.yaml").read_text())
+    tables = support.news(rows=12_000)
+    config = stored | {
+        name: stored[name] | {"path": tables[name]["path"]} for name in ("interactions", "items", "users")
+    }
+    line = "run", support.saved(config, tmp_path), "-o", run, "--set", f"training.warm_start={run}", "--push", base
+    outcome = ldri(*line)
+    assert "starting cold" in outcome.err
+    assert "pass  against live" in outcome.out
+    assert (base / "2/saved_model.pb").exists()

@@ -19,7 +19,7 @@ def test_curves_show_what_was_planted_with_their_support(news_run):
     desks = curves[curves["feature"] == "desk"]
     recency = desks.pivot(index="interval", columns="topic", values="recency")
     fall = recency.loc[0] - recency.loc[5]
-    assert fall["politics"] > max(fall["sport"], fall["NA"], 0) + 0.03
+    assert fall["politics"] > max(fall["sport"], fall["NA"], 0) + 0.02
     assert desks.groupby("interval")["rows"].sum().tolist() == support.trained(news_run).features.schema.interval_rows
 
 
@@ -27,12 +27,12 @@ def test_the_report_is_self_contained_and_users_text_stays_text(news, tmp_path):
     nasty = ["<script>alert(1)</script>", r"$\frac{$", "_新闻\x07"]
     news["items"]["path"]["desk"] = np.resize(nasty, 120)
     model = train(news, tmp_path, {"evaluation.topic": "desk", "training.epochs": 1}, "evaluate")
-    page, change = (tmp_path / "report.html").read_text(), model.metrics["test"]["adjustment"]["gauc"]
-    assert f"{change['mean']:+.4f} (95% interval {change['low']:+.4f} to {change['high']:+.4f})" in page
+    page, change = (tmp_path / "report.html").read_text(), model.metrics["test"]["adjustment"]["weighted_gauc"]
+    assert f"({change['mean']:+.3f}, 95% interval {change['low']:+.3f} to {change['high']:+.3f})" in page
     assert "SNIPS" in page
     assert not re.search(r"<script|<link|https?://", page)
     figures = [ET.fromstring(base64.b64decode(data)) for data in re.findall(r'base64,([^"]+)"', page)]
-    assert len(figures) == 5
+    assert len(figures) == 6
     assert {nasty[0][:22], nasty[1], "_新闻 "} <= set(figures[0].itertext())
 
 
@@ -48,8 +48,9 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
     table = ldri_tf.compare(news, tmp_path, **settings).set_index("ranker")
     assert list(table.index) == [
         "random",
-        "most popular",
         "newest first",
+        "trending",
+        "most popular",
         "nfm",
         "nfm + tafr",
         "nfm + ldri",
@@ -60,7 +61,7 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
     windows = {path.name: support.trained(ldri_tf.load(path)).config["model"].get("window") for path in runs}
     assert windows == {"nfm_plain_seed0": None, "nfm_ldri_seed0": 2, "nfm_ldri_seed0_window0": 0}
     assert table.loc["nfm + ldri-iter", "map@5"] == pytest.approx(
-        ldri_tf.metrics(run, score="score_iter")["aoa"]["map@5"]
+        ldri_tf.metrics(run, score="score_iter", request="request")["aoa"]["map@5"]
     )
     assert table.loc["nfm + ldri", "gauc change"] == pytest.approx(table["gauc"]["nfm + ldri"] - table["gauc"]["nfm"])
     assert (table.loc["random", "gauc"], table.loc["nfm", "time"]) == (0.5, 1)

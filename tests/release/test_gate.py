@@ -25,7 +25,7 @@ def run(news_run, tmp_path):
 
 def test_a_first_push_then_the_same_again(run, tmp_path, ldri):
     verdict = ldri("push", run, "--to", tmp_path / "base", "--json").json
-    rules = ["against random", "against most popular", "against newest first"]
+    rules = ["against random", "against newest first", "against trending", "against most popular"]
     assert [check["name"] for check in verdict["checks"]] == ["loads", *rules, "rank knows the items", "calibration"]
     assert verdict["gauc"] == pytest.approx(ldri_tf.load(run).metrics["test"]["score"]["gauc"], abs=1e-4)
     assert "already version 1" in ldri("push", run, "--to", tmp_path / "base").out
@@ -87,10 +87,11 @@ def stale(scores, rows):
 )
 def test_the_gates_checks(news_run, monkeypatch, candidate, live, labels, failing):
     rows = support.news(rows=20_000)["interactions"]["path"].loc[lambda log: log["seen"] > "2024-04-04 00:00+02:00"]
+    rows = rows.assign(**{"Page Type": rows.groupby("reader")["Page Type"].transform("first")})
     scores, exports = news_run.score(rows)["score"].to_numpy(), support.exports(news_run)
     outputs = [dict.fromkeys(["score", "probability", "rank"], change(scores, rows)) for change in (candidate, live)]
     tables = [pa.table(output | {"known": np.ones(len(rows), bool)}) for output in outputs]
-    monkeypatch.setattr(gate, "score_in_subprocess", lambda *_: (tables, ""))
+    monkeypatch.setattr(gate, "_score_in_subprocess", lambda *_: (tables, ""))
     given = [rows.assign(clicked=labels(rows["clicked"], rows))]
     verdict = gate.evaluate_candidate(RunFolder(news_run.folder), f"{exports}/1", Registry(exports), Gate(), given)
     assert set(failing) <= {check["name"] for check in verdict["checks"] if not check["passed"]}

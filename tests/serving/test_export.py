@@ -18,7 +18,7 @@ from ldri_tf.serving.tensors import DEFAULT, RANK, to_arrays
 from tests import support
 from tests.support import OUTPUTS, python, raw_rows, through_session, train
 
-NOW = pd.Timestamp("2024-04-05 12:00", tz="UTC")
+NOW = pd.Timestamp("2024-04-06 12:00", tz="UTC")
 STORIES = ["s-001", "s-050", "s-119", "never seen", "", " s-002 "]
 
 
@@ -44,6 +44,7 @@ def assert_close(found, expected):
         ("ldri-residual", "afm", True),
         ("ldri", "nfm", True),
         ("plain", "dcn", True),
+        ("age-as-feature", "dcn", True),
         ("tafr", "deepfm", True),
         ("dcr-moe", "afm", False),
         ("tccm", "deepfm", True),
@@ -56,7 +57,8 @@ def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone
     model = train(news, tmp_path, {"model.method": method, "model.backbone": backbone, "training.epochs": 2}, "export")
     assert model.metrics["test"]["score"]["auc"] > 0.6
     test_rows = news["interactions"]["path"].tail(len(model.scored()))
-    assert_close(model.score(test_rows), model.scored())
+    fitted = support.trained(model).probability
+    np.testing.assert_allclose(model.score(test_rows)[fitted], model.scored()["probability"], atol=1e-5)
 
     published_later = {
         "story": "fresh",
@@ -66,7 +68,7 @@ def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone
         "words": 1e9,
     }
     later = requests(["003"])[:1].assign(**published_later, vector=[[1.0, 0, np.nan]])
-    rows = pd.concat([requests(), later, test_rows[:200].assign(seen=test_rows["seen"].dt.tz_convert("UTC"))])
+    rows = pd.concat([requests(), later, test_rows[:200].assign(seen=NOW)])
     expected, raw = model.score(rows), raw_rows(model, rows)
     assert expected["release_interval"].iloc[[3, 18]].tolist() == [pd.NA, 0]
     with ldri_tf.Server(support.exports(model), 0, 0) as server:
@@ -108,7 +110,7 @@ def test_batched_requests_do_not_affect_each_other(news_run, servable):
 
 
 def test_policy_2_ignores_the_present_age_and_unknown_rows_were_trained(news_run):
-    now, later = (news_run.score(requests().assign(seen=NOW - pd.Timedelta(days=days))) for days in (0, 9))
+    now, later = (news_run.score(requests(["stranger"]).assign(seen=NOW - pd.Timedelta(days=days))) for days in (0, -9))
     np.testing.assert_allclose(now["score_iter"], later["score_iter"])
     assert not np.allclose(now["score"], later["score"])
     from ldri_tf.models.methods import create_method
@@ -155,8 +157,8 @@ def test_a_compiled_training_exports_only_standard_ops(news, tmp_path, monkeypat
     assert not [op.name for op in graph.meta_info_def.stripped_op_list.op if "Xla" in op.name or "PyFunc" in op.name]
     servable = Servable(str(tmp_path / "export/1"))
     assert servable.warm_ups == 2
-    scores = servable.predict(RANK, rank_inputs(raw_rows(model, requests()), servable))["score"][0]
-    assert scores[2] == pytest.approx(scores[3]) != scores[1]  # An item that is not live is unknown.
+    known = servable.predict(RANK, rank_inputs(raw_rows(model, requests()), servable))["known"][0]
+    assert known.tolist() == [True, True, False, False, False, False]
     metadata = versions.metadata(str(tmp_path / "export/1"))
     assert metadata.metrics["test"]["score"] == model.metrics["test"]["score"]
     assert (metadata.live_items, metadata.data["train"].rows) == (2, support.trained(model).splits["train"].rows)

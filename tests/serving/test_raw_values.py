@@ -26,7 +26,7 @@ from ldri_tf.legacy_keras import tf
 from tests import support
 from tests.support import python
 
-NOW = 1712318400
+NOW = 1712448000
 PIECES = [
     *"ab ,;|\t\n\v[]{}()'\"\\-",
     "7",
@@ -152,7 +152,7 @@ def test_lists_under_any_separator(model, client):
     assert client.score(rows.assign(tags="b"))["score"].item() != expected
 
 
-@pytest.mark.parametrize("time", [NOW * 1000, NOW * 10**9, 20240402, 2024040218, 20240402180000])
+@pytest.mark.parametrize("time", [NOW * 1000, NOW * 10**9, 20240407, 2024040718, 20240407180000])
 def test_times_in_other_units(model, server, client, time):
     assert client.rank("003", ["s-001"], time, member=True)["score"].item() == offline(model, seen=time)
     for name in "time", "released":

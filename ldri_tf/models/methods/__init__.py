@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ldri_tf.config import Config, model
+from ldri_tf.features.kinds import Form, form_of
 from ldri_tf.features.schema import ACTIVITY, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.batches import batch_spec
@@ -30,6 +31,11 @@ _BY_SETTINGS: dict[type[model.MethodSettings], Callable[[Schema, Config], Method
 def create_method(schema: Schema, config: Config) -> Method:
     """The config's method with all its weights, drawn from the config's seed."""
     blank = {name: tf.zeros([n or 1 for n in spec.shape], spec.dtype) for name, spec in batch_spec(schema).items()}
+    blank |= {
+        field.name: tf.zeros([1, field.usual_length], tf.int32)
+        for field in schema.fields
+        if form_of(field) is Form.CODES
+    }
     with seeded(config.training.seed):
         method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
         if method.activity:
