@@ -52,7 +52,7 @@ def as_markdown(section: re.Match[str]) -> str:
         return f"```pycon\n{body}\n```\n\n"
     if title == "Returns" or not re.match(r"[\w*, ]+: ", body):
         return f"**{title}.** {' '.join(body.split())}\n\n"
-    items = [" ".join(item.split()).split(": ", 1) for item in re.split(r"\n(?! )", body)]
+    items = [" ".join(item.split()).split(": ", 1) for item in re.split(r"\n(?=[\w*, ]+: )", body)]
     return "".join(f"- {'Raises ' if title == 'Raises' else ''}`{name}`: {text}\n" for name, text in items) + "\n"
 
 

@@ -18,7 +18,7 @@ class Matching(keras.layers.Layer):
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__()
         size, training = config.model.embedding_size, config.training
-        tightness = 3.0 if schema.active else 1.0  # Activity explains much that embeddings otherwise would.
+        tightness = 2.0 if schema.active else 1.0  # Activity explains much that embeddings otherwise would.
         self.embeddings = FieldEmbeddings(schema.fields, size, training, prior_weight=tightness)
         # A value's own effect is larger than any one of its factors, so its prior is wider.
         self.first_order = FieldEmbeddings(schema.fields, 1, training, prior_weight=0.3 * tightness)

@@ -9,7 +9,7 @@ from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.features import Layout
 from ldri_tf.models.backbones.additive import MLP, Head
 
-_RANK = 16
+_RANK, _PRECISION = 16, 400
 _EXPOSURE_WEIGHT = 0.3
 _GAIN = 4.0
 """Few, strong inputs and weights are scaled up, so that they are learned as quickly as the many weak ones."""
@@ -30,6 +30,7 @@ class ActivityNetwork(keras.layers.Layer):
     def __init__(self, layout: Layout, schema: Schema, sees_age: bool) -> None:
         super().__init__()
         self.widths, self.sees_age = tuple(layout), sees_age
+        self.decay = _PRECISION / schema.train_rows
         self.mean = self.add_weight("mean", [sum(layout)], initializer="zeros", trainable=False)
         self.scale = self.add_weight("scale", [sum(layout)], initializer="ones", trainable=False)
         self.topic, self.history = (keras.layers.Dense(_RANK, use_bias=False) for _ in range(2))
@@ -66,6 +67,11 @@ class ActivityNetwork(keras.layers.Layer):
             inputs += [tf.reduce_sum(attention * part, axis=1, keepdims=True) for part in tf.split(history, 3, axis=1)]
         x = tf.concat(inputs, axis=1)
         return known[:, 0] * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
+
+    def penalty(self) -> tf.Tensor:
+        """A Gaussian prior on the kernels, which keeps a small log from being fitted by so many features."""
+        layers = self.topic, self.history, self.linear, *self.mlp.steps
+        return self.decay * tf.add_n([tf.nn.l2_loss(layer.kernel) for layer in layers if layer.built])
 
     def exposure_loss(self, features: tf.Tensor, interval: tf.Tensor) -> tf.Tensor:
         """The cross-entropy of each row's topic, given what its user was shown before, and the item's age."""

@@ -77,9 +77,10 @@ class Method(tfrs.Model):
 
     def auxiliary_losses(self, features: Features) -> list[tf.Tensor]:
         """What training minimises beside `compute_loss`."""
+        losses = [*self.losses, self.activity.penalty()] if self.activity else self.losses
         if self.activity and self.activity.learns_exposure:
-            return [*self.losses, self.activity.exposure_loss(features[ACTIVITY], features[INTERVAL])]
-        return self.losses
+            losses.append(self.activity.exposure_loss(features[ACTIVITY], features[INTERVAL]))
+        return losses
 
     def terms(self, features: Features, training: bool = False) -> Terms:
         return add_terms(self.side_terms(features, side, training) for side in self.sides)
