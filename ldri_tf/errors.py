@@ -39,6 +39,7 @@ class ServingError(LdriError):
 
     @property
     def retryable(self) -> bool:
+        """Whether the call did not reach the model, and may succeed if it is sent again."""
         return self.reason == "unavailable"
 
 

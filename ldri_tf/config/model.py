@@ -155,7 +155,7 @@ class Training(Section):
     token_dropout: Rate = 0.02
     """How often training replaces a value by the out-of-vocabulary one, so that its embedding learns."""
     id_dropout: Rate = 0.02
-    """The same for the item id, so that new items are scored well from their content."""
+    """The same for the item id, for new items. With activity it is raised to the share of rows with a young item."""
     averaging: Rate = 0.8
     """The decay of the weights' exponential moving average (EMA), at each snapshot. 0 uses the last weights."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0

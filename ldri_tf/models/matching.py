@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ldri_tf.config import Config
 from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.activity.network import ADDED, KEPT
 from ldri_tf.models.backbones import create_backbone
 from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms, add_terms
 from ldri_tf.models.batches import Features
@@ -18,7 +19,9 @@ class Matching(keras.layers.Layer):
     def __init__(self, schema: Schema, config: Config) -> None:
         super().__init__()
         size, training = config.model.embedding_size, config.training
-        tightness = 2.0 if schema.active else 1.0  # Activity explains much that embeddings otherwise would.
+        tightness = 1.0
+        if schema.active:  # It explains much that embeddings otherwise would.
+            tightness = 6.0 if schema.clicks_only else 2.0
         self.embeddings = FieldEmbeddings(schema.fields, size, training, prior_weight=tightness)
         # A value's own effect is larger than any one of its factors, so its prior is wider.
         self.first_order = FieldEmbeddings(schema.fields, 1, training, prior_weight=0.3 * tightness)
@@ -49,8 +52,12 @@ class Matching(keras.layers.Layer):
         else:
             embeddings = tf.concat([terms[f"{side}_embeddings"] for side in self.sides], axis=1)
             logit, representation = self.backbone(embeddings, training=training)
-        linear = terms["linear"]
-        return linear + tf.reshape(logit, [-1]), tf.concat([linear[:, None], representation], axis=1)
+        linear, logit = terms["linear"], tf.reshape(logit, [-1])
+        if KEPT in terms:
+            linear, logit = linear * terms[KEPT][:, 0], logit * terms[KEPT][:, 1]
+        if ADDED in terms:
+            linear += terms[ADDED]
+        return linear + logit, tf.concat([linear[:, None], representation], axis=1)
 
 
 def base_logit(schema: Schema) -> float:

@@ -194,6 +194,7 @@ class Client:
                 clock.sleep(pause)
 
     def close(self) -> None:
+        """Close the connection. Leaving a `with` block does that too."""
         self._transport.close()
 
     def __enter__(self) -> Self:

@@ -53,7 +53,7 @@ def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore, settings: Trai
     reads = [np.array([rows])]
     for field in layer.fields:
         if field.name in layer.starts:
-            hidden = dropout_rate(field, settings)
+            hidden = dropout_rate(field, store.schema, settings)
             reads.append(store.counts(field) * (1 - hidden) + (np.arange(field.size) == 0) * hidden * rows)
     return np.maximum(np.concatenate(reads), 1).astype(np.float32)
 

@@ -63,6 +63,7 @@ def test_an_epoch_sees_every_row(news, tmp_path):
 @pytest.mark.parametrize("backbone", ["deepfm", "nfm", "afm"])
 def test_training_by_value_has_the_gradients_of_training_by_row(news_config, news_run, backbone, monkeypatch):
     exact = {"training.token_dropout": 0, "training.id_dropout": 0, "model.recency_dropout": 0}
+    monkeypatch.setattr("ldri_tf.training.token_dropout._MOST_NEW_ITEMS", 0)
     config = load_config(news_config, exact | {"model.backbone": backbone})
     prepared, found = RunFolder(news_run.folder).require(Prepared), []
     with open_records(prepared) as records:
@@ -186,7 +187,7 @@ def test_one_message_says_what_to_do_once_tf_keras_is_keras_3():
 
 
 def test_a_dropped_id_is_hidden_from_every_table(news_config, news_run):
-    config = load_config(news_config, {"training.id_dropout": 0.3})
+    config = load_config(news_config, {"training.id_dropout": 0.9})
     prepared = RunFolder(news_run.folder).require(Prepared)
     with open_records(prepared) as records:
         batch = first_batch(records, 2048)
@@ -197,7 +198,7 @@ def test_a_dropped_id_is_hidden_from_every_table(news_config, news_run):
             hidden.append((rows.numpy() == layer.starts["item_id"]).any(axis=1))
     first, second = (mask for mask in hidden if mask.any())
     assert (first == second).all()
-    assert first.mean() == pytest.approx(0.3, abs=0.04)
+    assert first.mean() == pytest.approx(0.9, abs=0.03)
 
 
 def first_batch(records, size):

@@ -7,9 +7,12 @@ import numpy as np
 from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.features import Layout
-from ldri_tf.models.backbones.additive import MLP, Head
+from ldri_tf.models.backbones.additive import MLP, Head, Terms
 
-_RANK, _PRECISION = 16, 400
+_RANK = 16
+_PRECISION, _CLICKS_PRECISION = 400, 20
+ADDED, KEPT = "activity", "kept"
+"""The names of its terms."""
 _EXPOSURE_WEIGHT = 0.3
 _GAIN = 4.0
 """Few, strong inputs and weights are scaled up, so that they are learned as quickly as the many weak ones."""
@@ -30,7 +33,8 @@ class ActivityNetwork(keras.layers.Layer):
     def __init__(self, layout: Layout, schema: Schema, sees_age: bool) -> None:
         super().__init__()
         self.widths, self.sees_age = tuple(layout), sees_age
-        self.decay = _PRECISION / schema.train_rows
+        self.decay = (_CLICKS_PRECISION if schema.clicks_only else _PRECISION) / schema.train_rows
+        self.overlap = self.add_weight("overlap", [3], initializer="zeros") if schema.clicks_only else None
         self.mean = self.add_weight("mean", [sum(layout)], initializer="zeros", trainable=False)
         self.scale = self.add_weight("scale", [sum(layout)], initializer="ones", trainable=False)
         self.topic, self.history = (keras.layers.Dense(_RANK, use_bias=False) for _ in range(2))
@@ -67,6 +71,15 @@ class ActivityNetwork(keras.layers.Layer):
             inputs += [tf.reduce_sum(attention * part, axis=1, keepdims=True) for part in tf.split(history, 3, axis=1)]
         x = tf.concat(inputs, axis=1)
         return known[:, 0] * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
+
+    def kept(self, features: tf.Tensor) -> Terms:
+        """For clicks alone: how much of the first-order term, the backbone and the curve counts beside activity.
+
+        They are fitted to stand without it too, and counts of clicks say much of the same.
+        """
+        if self.overlap is None:
+            return {}
+        return {KEPT: 1 - features[:, :1] * tf.sigmoid(_GAIN * self.overlap)}
 
     def penalty(self) -> tf.Tensor:
         """A Gaussian prior on the kernels, which keeps a small log from being fitted by so many features."""

@@ -6,7 +6,7 @@ from typing import Any
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, OFFSET, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
-from ldri_tf.models.activity.network import ActivityNetwork
+from ldri_tf.models.activity.network import ADDED, ActivityNetwork
 from ldri_tf.models.activity.rows import feature_layout
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features
@@ -54,7 +54,9 @@ class Method(tfrs.Model):
 
     def row_terms(self, features: Features) -> Terms:
         """The partial sums that depend on the user, the item and the moment together."""
-        return {"linear": self.activity(features[ACTIVITY])} if self.activity else {}
+        if not self.activity:
+            return {}
+        return {ADDED: self.activity(features[ACTIVITY])} | self.activity.kept(features[ACTIVITY])
 
     def from_terms(self, terms: Terms, row_features: Features) -> Scores:
         """The `OUTPUTS`, each [B], from the sums of all terms."""

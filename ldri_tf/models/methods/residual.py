@@ -6,6 +6,7 @@ from ldri_tf.config import Config
 from ldri_tf.config.model import ResidualSettings
 from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, Schema
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.activity.network import KEPT
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.matching import Matching
@@ -66,10 +67,9 @@ class Residual(Method):
         return self.perceptron(features, training=training) @ self.basis
 
     def compute_loss(self, features: Features, training: bool = False) -> tf.Tensor:
-        offset = one_hot_interval(self.curves(features, training), features[INTERVAL])
-        return self.cross_entropy(
-            features, self.matching.of_rows(features, self.row_terms(features), training)[0] + offset
-        )
+        row_terms = self.row_terms(features)
+        offset = one_hot_interval(_beside_activity(self.curves(features, training), row_terms), features[INTERVAL])
+        return self.cross_entropy(features, self.matching.of_rows(features, row_terms, training)[0] + offset)
 
     def side_terms(self, features: Features, side: str, training: bool = False) -> Terms:
         terms = self.matching.terms(features, [side], training)
@@ -79,7 +79,11 @@ class Residual(Method):
         return terms
 
     def from_terms(self, terms: Terms, row_features: Features) -> Scores:
-        logit = self.matching(terms)[0]
-        offset = gather_interval(terms["curve"], row_features[INTERVAL])
-        averaged = tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + terms["curve"]) * self.prior, axis=1)
-        return outputs(tf.sigmoid(logit + offset), averaged, matching=tf.sigmoid(logit), recency=tf.sigmoid(offset))
+        logit, curves = self.matching(terms)[0], _beside_activity(terms["curve"], terms)
+        offset, whole_offset = (gather_interval(curve, row_features[INTERVAL]) for curve in (curves, terms["curve"]))
+        averaged = tf.reduce_sum(tf.sigmoid(tf.expand_dims(logit, 1) + curves) * self.prior, axis=1)
+        return outputs(tf.sigmoid(logit + offset), averaged, tf.sigmoid(logit), recency=tf.sigmoid(whole_offset))
+
+
+def _beside_activity(curves: tf.Tensor, terms: Terms) -> tf.Tensor:
+    return curves * terms[KEPT][:, 2:] if KEPT in terms else curves

@@ -5,6 +5,7 @@ from ldri_tf.config.model import TccmSettings
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import DAY_NUMBER, INTERVAL, Schema
 from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.activity.network import ADDED
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import FieldEmbeddings
@@ -72,7 +73,7 @@ class Tccm(Method):
         # One coordinate of each tower is its bias, as the first-order term is in the backbones.
         user, item = terms["user"], terms["item"]
         matching = self.bias + user[:, 0] + item[:, 0] + tf.reduce_sum(user[:, 1:] * item[:, 1:], axis=1)
-        matching += terms.get("linear", 0.0)
+        matching += terms.get(ADDED, 0.0)
         buckets = tf.gather(tf.identity(self.bucket_table), self.rates(terms["tokens"], row_features[DAY_NUMBER]))
         popularity = self.popularity(self.towers["popularity"](buckets))
         staleness = tf.maximum(tf.gather(self.timeliness(self.interval_table)[:, 0], self.supported), 0.1)[None]
