@@ -10,7 +10,7 @@ from ldri_tf.features.activity import LIST_SLOTS, ActivitySpec, slot_keys
 from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.features.kinds import Form, form_of, tokens_of, topic_fields
 from ldri_tf.features.schema import Field
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 
 TOPIC_FIELDS, _CONSIDERED_FIELDS, _LEAST_FILLED = 3, 8, 0.1
 _COMMON_TOPICS = 48
@@ -82,5 +82,5 @@ def field_keys(spec: ActivitySpec, field: Field, values: pa.Array) -> np.ndarray
 
 def topic_keys(spec: ActivitySpec, fields: list[Field], items: pa.Table) -> np.ndarray:
     """[items, slots], from the items' raw values."""
-    columns = [field_keys(spec, field, whole(items[field.name])) for field in fields if field.name in spec.topics]
+    columns = [field_keys(spec, field, one_array(items[field.name])) for field in fields if field.name in spec.topics]
     return np.hstack([np.zeros((len(items), 0), np.int32), *columns])

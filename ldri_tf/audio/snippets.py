@@ -17,7 +17,7 @@ from ldri_tf.config_file import Overrides, apply_overrides, validate
 from ldri_tf.errors import InputError, quote
 from ldri_tf.features import records
 from ldri_tf.io import files, stored
-from ldri_tf.io.writing import inert, write_table
+from ldri_tf.io.writing import escape_formulas, write_table
 
 _FILES_PER_SHARD = 64
 _WORKER_PACKAGES = ("librosa", "scikit-learn", "soundfile", "soxr")
@@ -82,7 +82,7 @@ def prepare(
         stored.save(result.clips_uri, pa.Table.from_pandas(usable.drop(columns="problem"), preserve_index=False))
         if len(skipped):
             problems = pa.Table.from_pandas(skipped[["path", "problem"]], preserve_index=False)
-            write_table(result.skipped_uri, [inert(problems)])
+            write_table(result.skipped_uri, [escape_formulas(problems)])
         result.counts = {"files": len(usable), "snippets": int(usable["snippets"].sum()), "skipped": len(skipped)}
     return result
 

@@ -64,7 +64,7 @@ def _item_classes(comparison: Comparison, curves: pd.DataFrame, feature: str) ->
     topics = decline(curves).loc[feature].nlargest(12, "rows").sort_values("decline").index.tolist()
     third = max(1, len(topics) // 3)
     catalogue = stored.load(store.catalogue_uri("item"), [ITEM, field.name])
-    lists = tokens_of(field, stored.whole(catalogue[field.name]))
+    lists = tokens_of(field, stored.one_array(catalogue[field.name]))
     values, owner = lists.flatten(), pc.list_parent_indices(lists).to_numpy()
     classes = {"Recency-sensitive items": topics[-third:], "Recency-insensitive items": topics[:third]}
     return {

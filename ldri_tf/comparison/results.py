@@ -9,7 +9,7 @@ from ldri_tf.comparison.analyses import analyses
 from ldri_tf.comparison.grid import Comparison
 from ldri_tf.comparison.table import as_markdown, as_text, build_table
 from ldri_tf.io import files
-from ldri_tf.io.writing import inert, write_table
+from ldri_tf.io.writing import escape_formulas, write_table
 from ldri_tf.report.drawing import as_svg
 from ldri_tf.report.page import Section, render
 
@@ -40,7 +40,7 @@ def write_results(comparison: Comparison, paper_ndcg: bool, published: pd.DataFr
     for section in pictures:
         with files.replacing(f"{root}/figures/{re.sub('[^a-z]+', '-', section.title.lower())}.svg") as stream:
             stream.write(as_svg(section.figure))
-    write_table(f"{root}/table.csv", [inert(pa.Table.from_pandas(table))])
+    write_table(f"{root}/table.csv", [escape_formulas(pa.Table.from_pandas(table))])
     files.write_text(f"{root}/table.md", "\n\n".join([*markdown, notes]).strip() + "\n")
     files.write_text(f"{root}/table.html", render("Methods compared", lead, sections + pictures))
     return table

@@ -39,7 +39,9 @@ class Config(DataConfig):
         return {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
 
     @model_validator(mode="after")
-    def _topic_is_a_feature(self) -> Self:
+    def _evaluation_fits_the_data(self) -> Self:
         if self.evaluation.topic not in (None, *self.items.categorical, *self.items.multi_valued):
             raise ValueError("`evaluation.topic` must be one of the items' categorical or multi-valued columns")
+        if self.evaluation.catalogue_users and self.interactions.positives_only:
+            raise ValueError("clicks alone are already ranked among live items; remove `evaluation.catalogue_users`")
         return self

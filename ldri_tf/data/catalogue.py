@@ -9,7 +9,7 @@ from ldri_tf.config.reading import Reading
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import RELEASED
 from ldri_tf.io.lookup import Lookup, hash_text
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Table
 
 AS_OF = "@as_of"
@@ -68,7 +68,7 @@ def open_live_items(config: Config) -> Table:
 
 def with_blank_first_versions(versions: pa.Table) -> pa.Table:
     """Before an id's first version its features are missing. Its release time gives nothing away, so it is kept."""
-    ids = pc.dictionary_encode(whole(versions.column(0))).indices.to_numpy()
+    ids = pc.dictionary_encode(one_array(versions.column(0))).indices.to_numpy()
     starts = np.flatnonzero(np.diff(ids, prepend=-1))
     first = versions.take(starts)
     blank = _gaps(versions.schema, len(first))
@@ -99,7 +99,7 @@ def keep_last(rows: pa.Table, key: str) -> pa.Table:
     """The last row of each key."""
     if are_distinct(rows[key]):
         return rows
-    distinct = pc.dictionary_encode(whole(rows[key]))
+    distinct = pc.dictionary_encode(one_array(rows[key]))
     last = np.zeros(len(distinct.dictionary), np.int64)
     np.maximum.at(last, distinct.indices.to_numpy(), np.arange(len(rows)))
     return rows.take(np.sort(last))
@@ -118,4 +118,4 @@ def blank_rows(schema: pa.Schema, ids: pa.Array) -> pa.Table:
 def joined_values(rows: pa.Table, name: str) -> pa.Array:
     """A table's column by `Catalogue` position: its values, and then a missing one."""
     column = rows.select([name])
-    return whole(pa.concat_tables([column, _gaps(column.schema, 1)])[name])
+    return one_array(pa.concat_tables([column, _gaps(column.schema, 1)])[name])

@@ -110,7 +110,7 @@ def read_sample(config: Config) -> Sample:
         validation.check_rejects(config, log.name, counts, rejects + first_rejects(reject_strays(config, strays, days)))
     for side, catalogue in catalogues.items():
         validation.check_join(config, side, counts, tables[side].name, cleaner.unlisted_ids(rows, side), some_ids[side])
-        positions = pc.dictionary_encode(stored.whole(rows[table_row(side)]))
+        positions = pc.dictionary_encode(stored.one_array(rows[table_row(side)]))
         for name in (field.name for field in fields if field.joined and field.side == side):
             values = catalogue.values(name, positions.dictionary)
             rows = rows.append_column(name, pa.DictionaryArray.from_arrays(positions.indices, values))
@@ -197,14 +197,14 @@ def check_sample(sample: Sample) -> CheckReport:
 
 def _unknown_share(ids: pa.ChunkedArray, split: np.ndarray, config: Config) -> float | None:
     """The share of held-out rows whose id is too rare in the training rows to be learned."""
-    codes = pc.dictionary_encode(stored.whole(ids.cast(pa.string()))).indices.to_numpy()
+    codes = pc.dictionary_encode(stored.one_array(ids.cast(pa.string()))).indices.to_numpy()
     seen = np.bincount(codes, split == 0) >= config.vocabulary.min_count
     return float(1 - seen[codes[split > 0]].mean()) if split.any() else None
 
 
 def _auc_alone(field: Field, values: pa.ChunkedArray, label: np.ndarray) -> float:
     """The AUC, on half of the rows, of the label rate that each value had in the other half."""
-    plain = stored.plain(values)
+    plain = stored.decoded(values)
     if not kind_of(field).has_vocabulary:
         numbers = plain.to_numpy(zero_copy_only=False)
         codes = numeric.bin_codes(numeric.fit_bins(field, numbers, 32), numbers)

@@ -13,7 +13,7 @@ from ldri_tf.errors import InputError, quote
 from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import IDS, RELEASED, Field
 from ldri_tf.io import cells
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Block, Fault, Table
 from ldri_tf.io.times import times
 
@@ -95,7 +95,7 @@ def _read_block(block: Block, config: Config, side: str, fields: list[Field]) ->
 
 def _repeats(rows: pa.Table, has_id: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The earlier and the later of each two rows with one id and `as_of`, and all rows in order of those."""
-    ids = pc.dictionary_encode(whole(rows.column(0))).indices.to_numpy()
+    ids = pc.dictionary_encode(one_array(rows.column(0))).indices.to_numpy()
     as_of = rows[AS_OF].to_numpy() if AS_OF in rows.column_names else np.zeros(len(rows), np.int8)
     order = np.lexsort([as_of, ids])
     order = order[has_id[order]]
@@ -106,7 +106,7 @@ def _repeats(rows: pa.Table, has_id: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def _differs(first: pa.ChunkedArray, second: pa.ChunkedArray) -> np.ndarray:
     """Where two columns have different values. Two gaps are the same."""
-    first, second = whole(first), whole(second)
+    first, second = one_array(first), one_array(second)
     if pa.types.is_list(first.type):
         first, second = (pc.binary_join(v.cast(pa.list_(pa.string())), ",").fill_null("") for v in (first, second))
     both_missing = pc.and_(first.is_null(nan_is_null=True), second.is_null(nan_is_null=True))

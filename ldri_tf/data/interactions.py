@@ -36,7 +36,7 @@ from ldri_tf.features.schema import (
 )
 from ldri_tf.io import cells
 from ldri_tf.io.lookup import hash_text, mix
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Block, Fault, Table
 from ldri_tf.io.times import times
 
@@ -115,7 +115,7 @@ class Cleaner:
         return columns, faults + label_faults + feature_faults
 
     def _join(self, rows: pa.Table) -> pa.Table:
-        columns = dict(zip(rows.column_names, map(whole, rows.columns), strict=True))
+        columns = dict(zip(rows.column_names, map(one_array, rows.columns), strict=True))
         time = columns[TIME].to_numpy()
         for side in ENTITIES:
             ids = columns[IDS[side]] = pc.dictionary_encode(columns[IDS[side]])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ldri_tf.io.lookup import hash_text
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 
 CHUNK_ROWS = 2_000_000
 _BUCKETS = 128
@@ -54,9 +54,9 @@ def _through_files(batches: Iterable[pa.Table], schema: pa.Schema) -> Iterator[p
 
 def group_codes(table: pa.Table, keys: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group, numbered from 0, and one row of each group."""
-    codes = pc.dictionary_encode(whole(table[keys[0]])).indices.to_numpy()
+    codes = pc.dictionary_encode(one_array(table[keys[0]])).indices.to_numpy()
     for key in keys[1:]:
-        other = pc.dictionary_encode(whole(table[key])).indices.to_numpy()
+        other = pc.dictionary_encode(one_array(table[key])).indices.to_numpy()
         codes = pc.dictionary_encode(pa.array(codes.astype(np.int64) << 32 | other)).indices.to_numpy()
     member = np.zeros(codes.max(initial=-1) + 1, np.int64)
     member[codes] = np.arange(len(codes))

@@ -47,7 +47,7 @@ class Catalogue(tf.Module):
 
     def __init__(self, method: Method, store: FeatureStore, side: str, table: pa.Table) -> None:
         super().__init__()
-        self.index = Index(stored.whole(table[IDS[side]]))
+        self.index = Index(stored.one_array(table[IDS[side]]))
         table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
         if side == "item":
             self.starts = _variable(store.schema.intervals.release_position(table[RELEASED].to_numpy()))

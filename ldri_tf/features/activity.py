@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tokens import SYNONYMS
 
 FOREVER = 1e15
@@ -53,7 +53,7 @@ class ActivitySpec(BaseModel):
 
 def text_keys(text: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """SipHash, because a SavedModel has it too, as `to_hash_bucket_strong`. A missing value is 0."""
-    distinct = pc.dictionary_encode(whole(text))
+    distinct = pc.dictionary_encode(one_array(text))
     usual = distinct.dictionary
     for first, *others in SYNONYMS:
         usual = pc.if_else(pc.is_in(usual, pa.array(others)), first, usual)

@@ -56,7 +56,7 @@ class FeatureStore:
 
     def tokens(self, field: Field) -> pa.Array:
         """The tokens of codes 1, 2, ..."""
-        return stored.whole(stored.load(self._vocabulary_uri(field.name), ["token"])["token"])[1:]
+        return stored.one_array(stored.load(self._vocabulary_uri(field.name), ["token"])["token"])[1:]
 
     def counts(self, field: Field) -> np.ndarray:
         """The training rows that hold each code, from 0."""
@@ -65,7 +65,7 @@ class FeatureStore:
         return stored.load(self._vocabulary_uri(field.name), ["count"])["count"].to_numpy()
 
     def encode(self, rows: pa.Table, fields: Iterable[Field]) -> Encoded:
-        return {field.name: self.encode_values(field, stored.whole(rows[field.name])) for field in fields}
+        return {field.name: self.encode_values(field, stored.one_array(rows[field.name])) for field in fields}
 
     def encode_once(self, rows: pa.Table, fields: Iterable[Field]) -> Encoded:
         """`encode` for a whole table, holding one vocabulary at a time."""

@@ -13,7 +13,7 @@ from ldri_tf.features import numeric, vocabulary
 from ldri_tf.features.schema import Field
 from ldri_tf.features.words import split_words
 from ldri_tf.io import cells
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Block, Fault
 from ldri_tf.io.tokens import split_values
 
@@ -79,7 +79,7 @@ class Categorical(Kind):
 
     def count_tokens(self, field: Field, counts: pa.Table) -> pa.Table:
         """From the counts of values to those of their tokens."""
-        lists = self.tokens(field, whole(counts["token"]))
+        lists = self.tokens(field, one_array(counts["token"]))
         weights = counts["count"].to_numpy()[pc.list_parent_indices(lists).to_numpy()]
         counted = vocabulary.total_by(lists.flatten(), weights)
         return counted if field.is_id else vocabulary.merge_synonyms(counted)

@@ -7,13 +7,13 @@ import pyarrow.compute as pc
 from ldri_tf.config.data import Vocabulary
 from ldri_tf.features.schema import Field
 from ldri_tf.io.lookup import hash_text
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.tokens import SYNONYMS
 
 
 def total_by(values: pa.Array | pa.ChunkedArray, weights: np.ndarray | None = None) -> pa.Table:
     """Each distinct value as `token`, with its total weight as `count`."""
-    distinct = pc.dictionary_encode(whole(values))
+    distinct = pc.dictionary_encode(one_array(values))
     counts = np.bincount(distinct.indices.to_numpy(), weights, len(distinct.dictionary)).astype(np.int64)
     return pa.table({"token": distinct.dictionary, "count": counts}).filter(counts > 0)
 

@@ -12,7 +12,7 @@ import pydantic_core
 
 from ldri_tf.errors import InputError
 from ldri_tf.io.formats import Malformed, Rows, as_array, reporting_corruption
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 from ldri_tf.io.text_blocks import TextFile
 
 _MANY_LINES = 1_000
@@ -100,7 +100,7 @@ def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | 
     with duckdb.connect(config=_DUCKDB_SETTINGS) as connection, suppress(duckdb.Error):
 
         def query(expression: str, parameter: object) -> pa.Array:
-            return whole(pa.table(connection.sql(f"SELECT {expression} FROM lines", params=[parameter]))[0])
+            return one_array(pa.table(connection.sql(f"SELECT {expression} FROM lines", params=[parameter]))[0])
 
         connection.register("lines", pa.table({"line": records.view(pa.large_string())}))
         values, columns = query("json_extract_string(line, ?)", pointers).flatten(), {}

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 
 _WORD = 8
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(_WORD + 1)], np.uint64)
@@ -17,7 +17,7 @@ class Lookup:
     """Positions of distinct keys. Arrow's `index_in` would rebuild its hash table for every block."""
 
     def __init__(self, keys: pa.Array | pa.ChunkedArray) -> None:
-        self._keys = whole(keys)
+        self._keys = one_array(keys)
         for seed in itertools.count():  # Until no two keys share a hash.
             self._seed, self._index = seed, pd.Index(hash_text(self._keys, seed), copy=False)
             if self._index.is_unique:
@@ -30,7 +30,7 @@ class Lookup:
 
     def find(self, values: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Each value's position, or -1."""
-        values = whole(values)
+        values = one_array(values)
         if pa.types.is_dictionary(values.type):
             return self.find(values.dictionary)[values.indices.to_numpy()]
         positions = self._index.get_indexer(hash_text(values, self._seed)).astype(np.int32)
@@ -40,7 +40,7 @@ class Lookup:
 
 def hash_text(values: pa.Array | pa.ChunkedArray, seed: int = 0) -> np.ndarray:
     """A 64-bit hash that is the same in every process: each string is mixed in, eight bytes at a time."""
-    values = whole(values)
+    values = one_array(values)
     if pa.types.is_integer(values.type):
         return mix(values.to_numpy())
     if pa.types.is_dictionary(values.type):

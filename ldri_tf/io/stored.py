@@ -52,12 +52,12 @@ def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table
             yield pa.Table.from_batches([batch])
 
 
-def plain(column: pa.ChunkedArray) -> pa.Array:
+def decoded(column: pa.ChunkedArray) -> pa.Array:
     """A column as one array without a dictionary."""
     return pa.concat_arrays([c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in column.chunks])
 
 
-def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def one_array(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     """A column as one array."""
     if isinstance(column, pa.ChunkedArray):
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()

@@ -172,7 +172,7 @@ class Block:
 
     def column(self, name: str) -> pa.Array:
         """A column in the file's own type."""
-        values = stored.whole(self.cells[_match(name, self.file)])
+        values = stored.one_array(self.cells[_match(name, self.file)])
         return values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
 
     def text(self, name: str) -> pa.Array:

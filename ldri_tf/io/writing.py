@@ -86,7 +86,7 @@ def _plain_value(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def inert(table: pa.Table) -> pa.Table:
+def escape_formulas(table: pa.Table) -> pa.Table:
     """A summary for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
     text = pa.string(), pa.large_string()
     columns = [

@@ -75,14 +75,14 @@ class _Encoder:
         for side, table in self.tables.items():
             if table.num_columns:
                 joined = table.take(rows[table_row(side)])
-                columns |= {name: stored.whole(joined[name]) for name in joined.column_names}
+                columns |= {name: stored.one_array(joined[name]) for name in joined.column_names}
         day = schema.intervals.day(rows[TIME].to_numpy())
         extras = {LABEL: rows[LABEL].to_numpy(), INTERVAL: rows[INTERVAL].to_numpy(), DAY_NUMBER: day}
         columns |= {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
         if schema.clicks_only:
-            columns[OFFSET] = stored.whole(rows[OFFSET])
+            columns[OFFSET] = stored.one_array(rows[OFFSET])
         if schema.active:
-            columns |= {name: stored.whole(rows[name]) for name in (USER_KEY, ITEM_KEY, TIME, RELEASED)}
+            columns |= {name: stored.one_array(rows[name]) for name in (USER_KEY, ITEM_KEY, TIME, RELEASED)}
             if schema.active.slots:
                 topics = self.reader.topics(rows)[:, slot_columns(self.reader.job.activity, schema.active)]
                 columns[TOPICS] = pa.FixedSizeListArray.from_arrays(topics.ravel(), topics.shape[1])

@@ -121,7 +121,7 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> Fitted:
 
     def values(counted: pa.ChunkedArray) -> pa.Array:
         """A joined field was counted by its table's rows."""
-        return stored.whole(counted) if column is None else column.take(stored.whole(counted))
+        return stored.one_array(counted) if column is None else column.take(stored.one_array(counted))
 
     if kind.sample_rows:
         sample = values(stored.read_ipc(uris[statistics.sample_key(field)]).sort_by(HASH)["value"])

@@ -118,5 +118,5 @@ def _lowest_hashes(size: int, table: pa.Table) -> pa.Table:
 
 
 def _latest(table: pa.Table) -> pa.Table:
-    order = np.lexsort([stored.whole(table[HASH]).to_numpy(), stored.whole(table[TIME]).to_numpy()])
+    order = np.lexsort([stored.one_array(table[HASH]).to_numpy(), stored.one_array(table[TIME]).to_numpy()])
     return keep_last(table.take(order), table.column_names[0])

@@ -12,7 +12,7 @@ from ldri_tf.data.splits import plan_split
 from ldri_tf.features.intervals import HOUR
 from ldri_tf.features.schema import IDS
 from ldri_tf.io import files, stored
-from ldri_tf.io.writing import inert, write_table
+from ldri_tf.io.writing import escape_formulas, write_table
 from ldri_tf.preprocess.job import Job, LogSummary
 
 _EXAMPLES = 200
@@ -66,5 +66,5 @@ def write_rejects(job: Job, counts: Counter[str], strays: Counter[str]) -> Count
         example = next(uri for uri in uris if uri.endswith(".stray.rejects"))
         validation.check_rejects(job.config, job.logs["log"].name, counts, first_rejects(stored.load(example)))
     if uris:
-        write_table(job.result.rejects_uri, (inert(stored.load(uri)) for uri in uris))
+        write_table(job.result.rejects_uri, (escape_formulas(stored.load(uri)) for uri in uris))
     return counts

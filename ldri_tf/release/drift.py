@@ -54,7 +54,7 @@ def drift(store: FeatureStore, rows: pa.Table) -> Drift:
 
 def _counts(store: FeatureStore, field: Field, column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray] | None:
     """Rows by code in training and now, with all but the commonest codes in one bucket. None if its kind changed."""
-    values = stored.plain(column)
+    values = stored.decoded(column)
     if values.type != kind_of(field).raw_type:
         return None
     codes = FeatureStore(store.folder).encode_values(field, values)

@@ -48,7 +48,7 @@ def _test_rows(joiner: Joiner, run: RunFolder, trained: Trained) -> Iterator[pa.
     if prepared and "test" in prepared.splits and prepared.splits["test"] == trained.splits.get("test"):
         for shard in prepared.splits["test"].shards:
             rows = stored.load(prepared.rows_uri(shard))
-            rows = raw_table(joiner.complete({name: stored.plain(rows[name]) for name in rows.column_names}))
+            rows = raw_table(joiner.complete({name: stored.decoded(rows[name]) for name in rows.column_names}))
             yield rows if REQUEST in rows.column_names else _with_requests(joiner, rows, None)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.features.numeric import vector_matrix
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
 KNOWN = "known"
@@ -37,7 +37,7 @@ def to_arrays(rows: pa.Table, specs: dict[str, Spec]) -> Arrays:
             gap = {"string": "", "int64": 0}.get(spec.dtype, np.nan)
             arrays[name] = np.full((len(rows), *map(abs, spec.shape[1:])), gap, dtype)
         elif len(spec.shape) == 2:
-            arrays[name] = vector_matrix(whole(rows[name]), spec.shape[1], name)
+            arrays[name] = vector_matrix(one_array(rows[name]), spec.shape[1], name)
         else:
             column = rows[name].cast(pa.string()) if spec.dtype == "string" else rows[name]
             with np.errstate(over="ignore"):

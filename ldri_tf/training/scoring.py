@@ -58,7 +58,7 @@ class HeldOutRows:
             held = self._requests.hold(rows)
             changed = self._store.encode(held, [field for field in context if held[field.name] != rows[field.name]])
             if self.schema.active and held[TIME] != rows[TIME]:
-                changed[TIME] = stored.whole(held[TIME])
+                changed[TIME] = stored.one_array(held[TIME])
             parts, start = [], 0
             for logged in self.records.in_order(self.split, shard):
                 end = start + len(logged[LABEL])

@@ -99,7 +99,7 @@ def test_every_page_with_commands_is_run():
     assert {page.name for page in PAGES if blocks(page, "sh|python")} == set(" ".join(PAGE_NEEDS).split())
 
 
-@pytest.mark.parametrize("fixture", ["format-1", "format-2"])
+@pytest.mark.parametrize("fixture", ["format-1", "format-2", "format-2-clicks"])
 def test_a_stored_run_folder_still_opens(tmp_path, fixture):
     from ldri_tf.serving.local.session import Servable
 

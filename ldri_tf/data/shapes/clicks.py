@@ -14,7 +14,7 @@ from ldri_tf.features.activity import text_keys
 from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.schema import HASH, INTERVAL, ITEM, ITEM_KEY, LABEL, OFFSET, RELEASED, REQUEST, TIME
 from ldri_tf.io import stored
-from ldri_tf.io.stored import whole
+from ldri_tf.io.stored import one_array
 
 CLICKS_AT_ONCE = 1 << 15
 
@@ -41,11 +41,11 @@ class Candidates:
         item = np.searchsorted(self._keys, clicks[ITEM_KEY].to_numpy())
         draw = self._sampler.draw(item, clicks[TIME].to_numpy(), clicks[HASH].to_numpy(), training)
         group = draw.items.shape[1]
-        columns = {name: whole(clicks[name]).take(np.repeat(draw.clicks, group)) for name in clicks.column_names}
+        columns = {name: one_array(clicks[name]).take(np.repeat(draw.clicks, group)) for name in clicks.column_names}
         drawn, positions = np.unique(draw.items.ravel(), return_inverse=True)
         items = self.items.take(drawn)
-        columns |= {name: whole(items[name]).take(positions) for name in items.column_names}
-        columns[ITEM] = pa.DictionaryArray.from_arrays(positions.astype(np.int32), whole(items[ITEM]))
+        columns |= {name: one_array(items[name]).take(positions) for name in items.column_names}
+        columns[ITEM] = pa.DictionaryArray.from_arrays(positions.astype(np.int32), one_array(items[ITEM]))
         if self.catalogue is not None:
             columns[table_row("item")] = self.catalogue.find(columns[ITEM], columns[TIME].to_numpy())
         columns |= {LABEL: np.arange(draw.items.size) % group == 0, OFFSET: draw.offset.ravel()}
