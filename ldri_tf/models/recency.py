@@ -61,14 +61,17 @@ def window_matrix(count: int, window: int) -> np.ndarray:
     return counts.astype(np.float32) / (2 * window + 1)
 
 
-def knot_matrix(interval_rows: list[int], knots: int) -> np.ndarray:
+def knot_matrix(interval_rows: list[int], knots: int, clicks_only: bool = False) -> np.ndarray:
     """[knots, |A|]: values at the knots, times this, are a piecewise-linear curve.
 
     The knots are quantiles of P(A), so the curve bends where there are rows to show it, and is flat
-    beyond the ages that training saw.
+    beyond the ages that training saw. For clicks alone most candidates are old, and they crowd the young ages
+    instead, where clicks fall fastest.
     """
     reached = np.cumsum(interval_rows) / sum(interval_rows)
     places = np.unique(np.searchsorted(reached, 1 - np.linspace(0.999, 0.03, knots) ** 1.5))
+    if clicks_only:
+        places = np.unique(np.round(places[-1] * np.linspace(0, 1, knots) ** 2))
     units = np.eye(knots, len(places))
     return np.stack([np.interp(np.arange(len(reached)), places, unit) for unit in units]).astype(np.float32)
 

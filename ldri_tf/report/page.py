@@ -74,7 +74,7 @@ def _half_lives(curves: pd.DataFrame, topic: str | None, unit: str) -> Rows:
     for name, curve in (commonest(curves, ALL, 1) | commonest(curves, feature, 10)).items():
         life = curve["half_life"].iloc[0]
         words = "not reached" if pd.isna(life) else f"{life:.1f} {unit}s"
-        rows.append([name, words, tables.cell(int(curve["positives"].sum()))])
+        rows.append([name or "(empty)", words, tables.cell(int(curve["positives"].sum()))])
     return rows
 
 

@@ -65,7 +65,7 @@ def _with_uncertainty(curve: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     rows, score = curve["rows"].to_numpy(), curve["score"].to_numpy().clip(1e-9, 1 - 1e-6)
     rate = curve["positives"].sum() / max(rows.sum(), 1)
     information = curve["positives"].to_numpy() if schema.clicks_only else rows * rate * (1 - rate)
-    basis = knot_matrix(schema.interval_rows, _KNOTS).astype(float)
+    basis = knot_matrix(schema.interval_rows, _KNOTS, schema.clicks_only).astype(float)
     covariance = np.linalg.inv((basis * information) @ basis.T + np.eye(_KNOTS))
     centred = basis - (basis @ rows / max(rows.sum(), 1))[:, None]
     margin = 1.96 * np.sqrt(np.einsum("ka,kl,la->a", centred, covariance, centred))

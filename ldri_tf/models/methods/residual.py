@@ -31,7 +31,7 @@ class Residual(Method):
         self.matching = Matching(schema, config)
         self.perceptron = RecencyPerceptron(schema, settings, config.training, settings.knots, width=8)
         prior = interval_prior(schema)
-        basis = knot_matrix(schema.interval_rows, settings.knots)
+        basis = knot_matrix(schema.interval_rows, settings.knots, schema.clicks_only)
         # The last column is for an unknown interval.
         self.basis = tf.Variable(np.pad(basis - (basis @ prior)[:, None], [(0, 0), (0, 1)]), trainable=False)
         self.prior = np.append(prior, np.float32(0))
