@@ -64,11 +64,12 @@ def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
         {"user": clicks["user_id"], "item": clicks["question_id"], "time": _seconds(clicks["time"]), "label": 1}
     )
     rival, results = Rival(log, items, ["asker"], _HOUR, recent=True), []
+    without, trees = _train(name, folder, 0, activity=False).scored(), None
     for seed in range(seeds):
-        model, without = _train(name, folder, seed), _train(name, folder, seed, activity=False).scored()
+        model = _train(name, folder, seed)
         test, validation = (model.scored(split).astype({"user": int, "item": int}) for split in ("test", "validation"))
         training = _with_negatives(log[log["time"] < validation["time"].min()], items, seed)
-        trees = rival.fit(training, validation.groupby("request").head(_RIVAL_CANDIDATES + 1), seed)
+        trees = trees or rival.fit(training, validation.groupby("request").head(_RIVAL_CANDIDATES + 1), seed)
         scores = {
             "ours": test["score"],
             "lightgbm": trees.predict(rival.features(test)),
@@ -108,11 +109,11 @@ def kuairand(folder: Path, seeds: int = 3) -> dict[str, float]:
         log, items, ["author_id", "music_id", "tag"], _DAY, 8 * _HOUR, context=["tab", *config.users.categorical]
     )
 
-    results = []
+    results, trees = [], None
     for seed in range(seeds):
         model, without = _train(name, folder, seed), _train(name, folder, seed, activity=False)
         validation_from, test_from = (model.scored(split)["time"].min() for split in ("validation", "test"))
-        trees = rival.fit(
+        trees = trees or rival.fit(
             log[log["time"] < validation_from], log[log["time"].between(validation_from, test_from - 1)], seed
         )
         logged = log[log["time"] >= test_from].assign(request=log["time"]).sample(frac=1, random_state=0)

@@ -102,12 +102,12 @@ class Trial:
 def regrets(
     folder: Path, seeds: int = 3, worlds: Sequence[str] = tuple(WORLDS), rankers: Sequence[str] = RANKERS
 ) -> dict[str, Any]:
-    """Means over the seeds, but one for `plain` where items age. Finished models are kept, so a stopped run goes on."""
+    """Means over the seeds, but one for `plain` and the trees. Finished models are kept, so a stopped run goes on."""
     rows = []
     for name in worlds:
         trial = Trial(folder / name, SIZE | WORLDS[name])
         for ranker in rankers:
-            for seed in range(seeds if ranker != "plain" or name == "no decay" else 1):
+            for seed in range(1 if ranker in ("plain", "lightgbm") else seeds):
                 found = trial.lightgbm(seed) if ranker == "lightgbm" else trial.ours(ranker, seed)
                 rows.append({"world": name, "ranker": ranker} | found)
     table = pd.DataFrame(rows).groupby(["world", "ranker"], sort=False).mean().round(4)
