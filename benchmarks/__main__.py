@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks import (
+    activity_cost,
     against_peers,
     audio_ranking,
     estimators,
@@ -33,6 +34,7 @@ SPEED: dict[str, Callable[[], Any]] = {
     "score": against_peers.score,
     "metrics": against_peers.metrics,
     "spectrograms": against_peers.spectrograms,
+    "activity": activity_cost.activity_cost,
     "step-parts": lambda: step_parts.step_parts(fresh("step-parts")),
     "rank": serving.rank,
     "ports": serving.ports,

@@ -48,7 +48,7 @@ def run_world(folder: Path, rows: int = 150_000, items: int = 1500) -> dict[str,
             "--set",
             f"items.vectors={vectors}",
         )
-        _ldri("train", config, "-o", folder / "run", *flags)
+        _ldri("train", config, "-o", folder / "run", *flags, "--set", "activity.enabled=false")
         model, log = ldri_tf.load(folder / "run"), pd.read_csv(folder / "log_random_sim.csv")
         unseen = log[world.release_day[log["video_id"]] >= world.scenario.days - 9]
         found[name] = ldri_tf.metrics(model.score(unseen), user="user_id", item="video_id", label="long_view")["aoa"][

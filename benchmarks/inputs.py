@@ -13,11 +13,14 @@ SHAPES = {
 
 
 def simulated(shape: str) -> Path:
-    """The config's path."""
+    """The path of its config without activity, which no peer of these benchmarks has."""
     config = WORK / shape / "ldri.yaml"
     if not config.exists():
         ldri("simulate", "-o", config.parent, *settings(**SHAPES[shape]))
-    return config
+    plain = config.with_name("no-activity.yaml")
+    if not plain.exists():
+        plain.write_text(config.read_text() + "activity: {enabled: false}\n")
+    return plain
 
 
 def fresh(name: str) -> Path:

@@ -14,7 +14,7 @@ from benchmarks.inputs import fresh
 from benchmarks.measure import Measured, ldri, python, settings
 
 SIZES = {"small": 14_000, "usual": 140_000, "large": 1_400_000}
-_ONE_EPOCH = settings(training__epochs=1)
+_ONE_EPOCH = settings(training__epochs=1, activity__enabled="false")
 
 
 def _simulate(folder: Path, rows: int) -> Measured:
@@ -115,7 +115,7 @@ def models() -> dict[str, Any]:
     pairs = [("ldri-residual", backbone) for backbone in ("deepfm", "nfm", "afm", "dcn")]
     for method, backbone in pairs + [(method, "deepfm") for method in ("plain", "ldri", "tafr", "dcr-moe", "tccm")]:
         flags = settings(model__method=method, model__backbone=backbone, training__epochs=3, training__patience="null")
-        measured = ldri("train", data / "ldri.yaml", "-o", run, "--json", *flags)
+        measured = ldri("train", data / "ldri.yaml", "-o", run, "--json", *flags, *settings(activity__enabled="false"))
         last, rows = measured.json["training"]["history"][-1], measured.json["data"]["splits"]["train"]["rows"]
         found[f"{method} on {backbone}"] = (
             f"{measured.cost}, {rows / last['seconds']:,.0f} rows/s, GAUC {last['validation_gauc']:.3f}"

@@ -39,7 +39,7 @@ def _children_cpu() -> float:
 
 
 def prepare(checkout: Path, name: str, activity: bool = False) -> Cost:
-    config = simulated(INPUTS[name])
+    config = simulated(INPUTS[name]).with_name("ldri.yaml")
     flags = settings(interactions__path=as_json_lines(config)) if name.startswith("jsonl") else []
     if not activity and (checkout / "ldri_tf/activity").exists():
         flags += settings(activity__enabled="false")

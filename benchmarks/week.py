@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +32,7 @@ ldri_tf.push(*sys.argv[1:])"""
 
 
 def _probe(client: ldri_tf.Client) -> bytes:
-    return client.rank("3", list(range(50)), 1651500000, tab="1").sort_index()["score"].to_numpy().tobytes()
+    return client.rank("3", list(range(50)), 1651900000, tab="1").sort_index()["score"].to_numpy().tobytes()
 
 
 @contextlib.contextmanager
@@ -77,7 +77,9 @@ def _quality(run: Path, rows: pd.DataFrame) -> dict[str, float]:
     return {"gauc": gauc, "mean_over_truth": float(scored["score"].mean() / rows["true_probability"].mean())}
 
 
-def run_week(folder: Path, rows: int = 300_000, lost_share: float = 1.0, epochs: int | None = None) -> dict[str, Any]:
+def run_week(
+    folder: Path, rows: int = 300_000, lost_share: float = 1.0, overrides: Sequence[str] = ()
+) -> dict[str, Any]:
     config = ldri_tf.simulate(folder, rows=rows, users=rows // 150, items=rows // 100)
     clean, base, run = pd.read_csv(folder / "log_standard_sim.csv"), str(folder / "base"), folder / "daily"
     dates = sorted(clean["date"].unique())
@@ -88,7 +90,7 @@ def run_week(folder: Path, rows: int = 300_000, lost_share: float = 1.0, epochs:
         "split={validation_days: 1, test_days: 1}",
         "interactions.path=window.csv",
     ]
-    settings += ["interactions.random_exposure=null", f"training.epochs={epochs or 'null'}"]
+    settings += ["interactions.random_exposure=null", *overrides]
     line = ["run", config, "-o", run, *(word for setting in settings for word in ("--set", setting))]
     answers, released, days, result = [], [], [], {}
     with contextlib.ExitStack() as stack:

@@ -80,7 +80,8 @@ def ldri(capsys):
 
 @pytest.fixture
 def news():
-    return support.news()
+    """Without activity, which doubles the time of a small training. `news_run` has it."""
+    return support.news() | {"activity": {"enabled": False}}
 
 
 @pytest.fixture(scope="session")

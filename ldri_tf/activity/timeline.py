@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, logit
 
 from ldri_tf.activity.keys import slot_columns
-from ldri_tf.activity.tallies import EPOCH, Entries, Tally, mark
-from ldri_tf.features.activity import FOREVER, ActivitySpec
+from ldri_tf.activity.tallies import EPOCH, Entries, Tally
+from ldri_tf.features.activity import ActivitySpec
 from ldri_tf.features.intervals import Intervals
 from ldri_tf.io import files
 
@@ -43,7 +44,7 @@ def build_timeline(events: Events, spec: ActivitySpec, intervals: Intervals) -> 
     period = intervals.local(events.time) // spec.period
     amounts = events.label[:, None].astype(np.float32)
     if not spec.clicks_only:
-        amounts = np.column_stack([amounts, _expected(events, period, spec, intervals)])
+        amounts = np.column_stack([amounts, _expected(events, period, intervals)])
 
     def tally(name: str, keys: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Arrays:
         return _named(name, Tally.of_events(keys, events.time[rows], period[rows], amounts[rows], spec.half_lives))
@@ -66,14 +67,15 @@ def build_timeline(events: Events, spec: ActivitySpec, intervals: Intervals) -> 
         yield _history("shown", shown, events, order) | {"shown/surprise": (amounts[:, 0] - amounts[:, 1])[order]}
 
 
-def _expected(events: Events, period: np.ndarray, spec: ActivitySpec, intervals: Intervals) -> np.ndarray:
+def _expected(events: Events, period: np.ndarray, intervals: Intervals) -> np.ndarray:
     """For each row, the positive rate at its age and in its context, in its own and earlier periods."""
-    amounts = np.column_stack([np.ones(len(period), np.float32), events.label])
 
-    def totals(keys: np.ndarray) -> np.ndarray:
-        tally = Tally.of_events(keys, events.time, period, amounts, [FOREVER])
-        place = np.searchsorted(tally.entries.keys, keys)
-        return tally.sums[np.searchsorted(tally.entries.marks, mark(place, events.time)), :, 0].T
+    def totals(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and positives of each row's key, up to the end of its period."""
+        cell, cells = pd.factorize(period << 32 | keys.astype(np.uint32))  # In order of time.
+        sums = pd.DataFrame({"rows": np.bincount(cell), "positives": np.bincount(cell, events.label)})
+        rows, positives = sums.groupby(cells & 0xFFFFFFFF).cumsum().to_numpy(np.float32).T
+        return rows[cell], positives[cell]
 
     rows, positives = totals(np.zeros(len(period), np.int64))
     overall = (positives + 1) / (rows + 2)

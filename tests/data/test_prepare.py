@@ -9,6 +9,7 @@ from ldri_tf.errors import InputError
 from ldri_tf.features.schema import INTERVAL, LABEL
 from ldri_tf.io import stored, text_blocks
 from ldri_tf.training.inputs import open_records
+from tests import support
 from tests.support import contents, held_out_rows, prepare, saved
 
 DATES = {"validation_from": "2024-04-02", "test_from": "2024-04-04"}
@@ -39,7 +40,8 @@ def test_records_hold_what_pandas_works_out(news, tmp_path):
     np.testing.assert_allclose(found["vector"], np.stack(test["vector"].tolist()))
 
 
-def test_held_out_rows_change_no_vocabulary_bin_or_prior(news, tmp_path):
+def test_held_out_rows_change_no_vocabulary_bin_or_prior(tmp_path):
+    news = support.news()
     first = contents(prepare(news | {"split": DATES}, tmp_path / "a"))
     log = news["interactions"]["path"]
     late = log["seen"] >= "2024-04-02 00:00+02:00"

@@ -14,13 +14,15 @@ from ldri_tf.errors import InputError
 from ldri_tf.io import files
 from ldri_tf.preprocess import runners
 from ldri_tf.preprocess.worker_package import build_worker_wheel
+from tests import support
 from tests.support import contents, prepare, saved
 
 DATAFLOW = ["--runner", "DataflowRunner", "--project", "some-project", "--region", "europe-west1"]
 
 
 @pytest.fixture
-def daily_files(news, tmp_path):
+def daily_files(tmp_path):
+    news = support.news()
     log = news["interactions"]["path"]
     for day, rows in log.groupby(log["seen"].dt.date):
         rows.to_csv(tmp_path / f"log-{day}.csv.gz", index=False)

@@ -37,7 +37,7 @@ def leaves(value, path=()):
 
 def test_the_list_is_a_runs_keys(news, tmp_path):
     settings = {"interactions.random_exposure": news["interactions"]["path"][::3], "evaluation.catalogue_users": 2}
-    metrics = train(news, tmp_path, settings | {"training.epochs": 1}, "evaluate").metrics
+    metrics = train(news, tmp_path, settings | {"training.epochs": 1, "activity.enabled": True}, "evaluate").metrics
     for split in metrics["validation"], metrics["test"]:  # It is documented as one more score's estimates.
         split["estimators"]["score_iter"] = split["whole_catalogue"]
         split["whole_catalogue"] = None

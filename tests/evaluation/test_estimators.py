@@ -89,7 +89,7 @@ def test_a_run_with_logged_propensities_a_random_log_and_the_whole_catalogue(new
     log = news["interactions"]["path"]
     log["p"] = 1 / log["position"]
     settings = {"interactions.propensity": "p", "interactions.random_exposure": log[::3].drop(columns="p")}
-    model = train(news, tmp_path, settings | {"evaluation.catalogue_users": 3}, "evaluate")
+    model = train(news, tmp_path, settings | {"evaluation.catalogue_users": 3, "activity.enabled": True}, "evaluate")
     found = model.metrics["test"]
     assert found["estimators"]["score"]["snips"] == pytest.approx(
         ldri_tf.metrics(model.scored(), propensity="propensity", request="request")["snips"]

@@ -159,7 +159,7 @@ def test_a_warm_start_trains_on_the_new_rows_alone_unless_older_ones_were_added(
 
 @pytest.mark.parametrize("split", [{"test_days": 6}, {"random": [6, 1, 3]}])
 def test_a_warm_start_may_not_have_seen_the_held_out_rows(news, tmp_path, split):
-    news |= {"activity": {"enabled": False}, "training": {"epochs": 1}}
+    news["training"] = {"epochs": 1}
     news_run = train(news, tmp_path / "earlier")
     with pytest.raises(InputError, match="was trained on days that this run holds out"):
         train(news, tmp_path, {"training.warm_start": news_run.folder, "split": split})

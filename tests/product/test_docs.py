@@ -66,7 +66,8 @@ def test_the_documented_commands_run(names, tmp_path, monkeypatch, ldri):
     write_inputs(tmp_path)
     monkeypatch.chdir(tmp_path)
     if names in ("README.md", "daily.md"):
-        (tmp_path / "ldri.yaml").write_text(blocks(PAGES[0], "yaml")[0][1] + "training: {epochs: 2}\n")
+        quick = f"training: {{epochs: 2}}\nactivity: {{enabled: {names == 'README.md'}}}\n"
+        (tmp_path / "ldri.yaml").write_text(blocks(PAGES[0], "yaml")[0][1] + quick)
     if names == "audio.md":
         soundfile = pytest.importorskip("soundfile", reason="needs the audio extra")
         (tmp_path / "sounds").mkdir()

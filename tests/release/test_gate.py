@@ -128,7 +128,7 @@ def test_a_worse_candidate_seldom_passes_and_an_equal_one_does(tmp_path):
 
 def test_a_week_of_daily_jobs_needs_nobody(tmp_path, monkeypatch):
     monkeypatch.setattr("ldri_tf.report.page.write_run_report", lambda *_: None)
-    week = run_week(tmp_path, rows=70_000, epochs=4)
+    week = run_week(tmp_path, rows=70_000, overrides=["training.epochs=4", "activity.enabled=false"])
     days = pd.DataFrame(week["days"])
     assert days["status"].tolist() == [0, 0, 0, 2, 2, 3, 0]
     assert days["warm"].dropna().tolist() == [False, True, False, True, False]

@@ -54,7 +54,8 @@ def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone
     monkeypatch.setattr("ldri_tf.report.page._run_sections", lambda *_: [])
     if not cached:
         monkeypatch.setattr(catalogues, "CACHED_BYTES", 0)
-    model = train(news, tmp_path, {"model.method": method, "model.backbone": backbone, "training.epochs": 2}, "export")
+    settings = {"model.method": method, "model.backbone": backbone, "activity.enabled": backbone != "afm"}
+    model = train(news, tmp_path, settings | {"training.epochs": 2}, "export")
     assert model.metrics["test"]["score"]["auc"] > 0.6
     test_rows = news["interactions"]["path"].tail(len(model.scored()))
     fitted = support.trained(model).probability
@@ -149,7 +150,7 @@ with tf.compat.v1.Session(graph=tf.Graph()) as session:
 def test_a_compiled_training_exports_only_standard_ops(news, tmp_path, monkeypatch):
     monkeypatch.setattr("ldri_tf.training.fitting._XLA_FROM_ROWS", 0)
     live = pd.DataFrame({"story": ["s-001", "s-050"]})
-    model = train(news, tmp_path, {"training.epochs": 1, "export.live_items": live}, "export")
+    model = train(news, tmp_path, {"training.epochs": 1, "export.live_items": live, "activity.enabled": True}, "export")
     graph = saved_model_pb2.SavedModel.FromString((tmp_path / "export/1/saved_model.pb").read_bytes()).meta_graphs[0]
     assert not any(
         "_XlaMustCompile" in f.attr and f.attr["_XlaMustCompile"].b for f in graph.graph_def.library.function

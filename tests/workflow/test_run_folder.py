@@ -124,8 +124,8 @@ def test_only_a_model_in_good_standing_seeds_the_next(run, tmp_path, capsys, fat
     assert (fate in capsys.readouterr().err) == (fate != "released")
 
 
-def test_the_same_rows_in_newer_files_give_the_same_model_to_the_registry(news, news_run, tmp_path):
-    again = support.trained(train(support.saved(news, tmp_path), tmp_path / "run"))
+def test_the_same_rows_in_newer_files_give_the_same_model_to_the_registry(news_run, tmp_path):
+    again = support.trained(train(support.saved(support.news(), tmp_path), tmp_path / "run"))
     assert again.fingerprint != support.trained(news_run).fingerprint
     assert again.model == support.trained(news_run).model
 
