@@ -19,6 +19,8 @@ from ldri_tf.release.gate import Trial
 from ldri_tf.workflow.prepare import prepare
 
 _LIVE_NOISE, _DAY = 0.5, 86400
+_DRAWS = {25: 300, 80: 300, 250: 200, 1000: 150, 5000: 40}
+"""By the number of users."""
 
 
 def _draw(users: int, median_rows: int, noise: float, rng: np.random.Generator) -> pa.Table:
@@ -73,12 +75,12 @@ def simulated_store(folder: Path) -> FeatureStore:
     return prepare(config, RunFolder(folder / "run")).features
 
 
-def gate_power(folder: Path, draws: int = 400) -> dict[str, Any]:
+def gate_power(folder: Path) -> dict[str, Any]:
     store, rates = simulated_store(folder), {}
     for median_rows in 4, 20:
         for loss in 0.0, 0.03:
             noise = noise_for(loss, median_rows)
             rates[f"{median_rows} rows a user, {loss} worse"] = {
-                users: pass_rate(store, users, median_rows, noise, draws) for users in (25, 80, 250, 1000, 5000)
+                users: pass_rate(store, users, median_rows, noise, draws) for users, draws in _DRAWS.items()
             }
     return rates
