@@ -64,7 +64,11 @@ def compare(
 
     Example:
         >>> table = ldri_tf.compare(
-        ...     "ldri.yaml", "runs/compared", methods=["plain"], backbones=["nfm"], seeds=1,
+        ...     "ldri.yaml",
+        ...     "runs/compared",
+        ...     methods=["plain"],
+        ...     backbones=["nfm"],
+        ...     seeds=1,
         ...     overrides={"training.epochs": 1},
         ... )
         >>> table["ranker"].tolist()

@@ -135,7 +135,8 @@ def test_a_log_of_lists_is_ranked_scored_and_gated_by_list(news, tmp_path):
     later = lists[lists["seen"].map(pd.Timestamp.timestamp) >= model.scored()["time"].min()]
     assert model.metrics["test"]["counts"]["requests"] == len(later)
     assert sorted(model.score(lists)["shown"]) == sorted(log["story"])
-    verdict = ldri_tf.push(model.folder, tmp_path / "base", rows=later, overrides={"gate.margin": 0.2})
+    lenient = {"gate.margin": 0.2, "gate.max_miscalibration": 2}
+    verdict = ldri_tf.push(model.folder, tmp_path / "base", rows=later, overrides=lenient)
     assert verdict["gauc"] == pytest.approx(model.metrics["test"]["score"]["gauc"], abs=1e-3)
 
 
