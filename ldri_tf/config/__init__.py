@@ -10,6 +10,8 @@ from ldri_tf.config.release import Evaluation, Export, Gate
 
 
 class Config(DataConfig):
+    """A run's checked settings, as `Model.config` gives them. Each section of the config file is an attribute."""
+
     model: Model = Model()
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
