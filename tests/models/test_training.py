@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
+import ldri_tf
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config_file import load_config
 from ldri_tf.data.joining import Column
@@ -19,12 +20,16 @@ from ldri_tf.training import fitting
 from ldri_tf.training.inputs import open_records
 from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.warm_start import warm_start
+from ldri_tf.workflow.api import run_stages
 from tests import support
 from tests.support import prepare, python, train
 
 
-def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news_run):
-    training, rows = news_run.metrics["training"], news_run.scored("validation")
+def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news, tmp_path):
+    """Without activity, whose correction for fans moves the curves after training."""
+    run_stages(load_config(news), tmp_path, "evaluate")
+    model = ldri_tf.load(tmp_path)
+    training, rows = model.metrics["training"], model.scored("validation")
     losses = [epoch["validation_log_loss"] for epoch in training["history"]]
     assert training["best_epoch"] == np.argmin(losses) + 1
     assert min(losses) == pytest.approx(log_loss(rows["label"], rows["probability"]), abs=1e-6)

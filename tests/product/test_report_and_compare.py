@@ -66,7 +66,7 @@ def test_compare_writes_the_table_says_what_cannot_be_fitted_and_resumes(news, t
     assert table.loc["nfm + ldri", "gauc change"] == pytest.approx(table["gauc"]["nfm + ldri"] - table["gauc"]["nfm"])
     assert (table.loc["random", "gauc"], table.loc["nfm", "time"]) == (0.5, 1)
     assert "tafr was not fitted: TaFR learns from items' first days" in (tmp_path / "table.md").read_text()
-    assert len(pd.read_csv(tmp_path / "table.csv")) == 7
+    assert len(pd.read_csv(tmp_path / "table.csv")) == 8
     assert len(list((tmp_path / "figures").iterdir())) == (tmp_path / "table.html").read_text().count("<img") == 5
     capsys.readouterr()
     pd.testing.assert_series_equal(
