@@ -1,8 +1,7 @@
 """Seeded noise for dropout. TensorFlow's own generator took a quarter of a compiled training step."""
 
-import random
-
 from ldri_tf.legacy_keras import keras, tf
+from ldri_tf.models.seeding import next_seed
 
 
 class Noise(keras.layers.Layer):
@@ -10,7 +9,7 @@ class Noise(keras.layers.Layer):
 
     def __init__(self) -> None:
         super().__init__()
-        start = keras.initializers.Constant(random.getrandbits(31))
+        start = keras.initializers.Constant(next_seed())
         self.counter = self.add_weight("counter", [], tf.int64, start, trainable=False)
 
     def call(self, like: tf.Tensor) -> tf.Tensor:

@@ -13,6 +13,7 @@ from ldri_tf.models.backbones import AFM, DCN, NFM, DeepFM
 from ldri_tf.models.experts import Experts
 from ldri_tf.models.methods import create_method
 from ldri_tf.models.noise import Noise
+from ldri_tf.models.seeding import seeded
 
 E = tf.constant([[[1.0, 2], [3, 4], [5, 6]]])
 
@@ -84,7 +85,8 @@ def test_unsupported_intervals_read_the_nearest_trained_one():
 
 
 def test_noise_is_uniform_and_fresh():
-    noise = Noise()
+    with seeded(0):
+        noise = Noise()
     first, second = (noise(tf.zeros([20_000])).numpy() for _ in range(2))
     np.testing.assert_allclose(np.histogram(first, 10, (0, 1))[0], 2000, rtol=0.1)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03

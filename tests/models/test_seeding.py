@@ -8,6 +8,8 @@ import pytest
 import ldri_tf
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.methods import create_method
+from ldri_tf.models.noise import Noise
+from ldri_tf.models.seeding import seeded
 from ldri_tf.models.storage import load_method
 from tests import support
 
@@ -72,3 +74,12 @@ def test_the_configs_seed_decides_the_weights_and_a_custom_backbones_dropout(new
     first = draws(seed=1, callers_seed=5)
     assert first == draws(seed=1, callers_seed=6)
     assert all(one != other for one, other in zip(first, draws(seed=2, callers_seed=5), strict=True))
+
+
+def test_dropout_does_not_depend_on_what_else_draws_random_numbers():
+    def first_noise(seed, other_draws):
+        with seeded(seed):
+            random.randbytes(other_draws)
+            return Noise()(tf.zeros(4)).numpy().tolist()
+
+    assert first_noise(0, 0) == first_noise(0, 9) != first_noise(1, 0)
