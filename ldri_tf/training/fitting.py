@@ -97,16 +97,18 @@ def _digest(method: Method) -> str:
 def _epoch_trainer(
     trainer: Trainer, average: Average, records: Records, split: str, rows: int, seed: int
 ) -> Callable[[int], dict[str, Any]]:
-    run_steps = tf.function(
-        functools.partial(trainer.run, state=records.state), jit_compile=rows >= _XLA_FROM_ROWS, autograph=False
-    )
+    compiles = rows >= _XLA_FROM_ROWS
+    run_steps = tf.function(functools.partial(trainer.run, state=records.state), jit_compile=compiles, autograph=False)
+    # The default executor runs ops in whatever order its threads reach them, and a busy machine then changes the model.
+    executor = "" if compiles else "SINGLE_THREADED_EXECUTOR"
     steps = -(-rows // trainer.batch_size)
 
     def train_epoch(epoch: int) -> dict[str, Any]:
         started, total, done = time.perf_counter(), 0.0, 0
         with progress.bar(f"train, epoch {epoch}", steps) as advance:
             for stacked, count in records.for_training(split, trainer.batch_size, seed * 100_003 + epoch):
-                total += float(run_steps(stacked, count))
+                with tf.experimental.function_executor_type(executor):
+                    total += float(run_steps(stacked, count))
                 _check_finite(total, epoch)
                 before, done = done, done + int(count)
                 if done * SNAPSHOTS_PER_EPOCH // steps > before * SNAPSHOTS_PER_EPOCH // steps:
