@@ -54,6 +54,11 @@ def complete(base: str) -> list[int]:
     return [number for number in numbers(base) if files.is_file(f"{base}/{number}/{GRAPH}")]
 
 
+def latest(base: str) -> str:
+    """The folder of the highest complete version or, without any, of the first."""
+    return f"{base}/{max(complete(base), default=1)}"
+
+
 def metadata(folder: str) -> ExportMetadata | None:
     """None for a SavedModel that is not one of our exports."""
     with suppress(FileNotFoundError):

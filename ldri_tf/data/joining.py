@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
 from ldri_tf.data.catalogue import Catalogue, versions_uri
-from ldri_tf.data.entity_tables import side_columns
+from ldri_tf.data.entity_tables import release_times, side_columns
 from ldri_tf.data.shapes.listed import log_table
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import read_features
@@ -96,7 +96,7 @@ class Joiner:
         fields = [field for field in self.store.schema.of_side(side)[1:] if field.column in block]
         values, faults = read_features(block, fields)
         if side == "item" and self.config.items.released and self.config.items.released in block:
-            released, fault = times(block, self.config.items.released, self.config.timezone)
+            released, fault = release_times(block, self.config)
             values[RELEASED], faults = pa.array(released), [*faults, fault]
         block.refuse(*faults)
         return values

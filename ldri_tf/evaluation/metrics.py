@@ -73,6 +73,10 @@ def difference(requests: pd.DataFrame, others: pd.DataFrame, metric: str) -> pd.
     return requests.assign(**{metric: requests[metric].to_numpy() - others[metric].to_numpy()})
 
 
+def users_with_both_labels(requests: pd.DataFrame) -> int:
+    return requests.index[requests["gauc"].notna()].nunique()
+
+
 def count_users(requests: pd.DataFrame, ks: Sequence[int]) -> dict[str, int]:
     users = requests[["rows", "positives"]].groupby(level=0).sum()
     counts = {
@@ -82,7 +86,7 @@ def count_users(requests: pd.DataFrame, ks: Sequence[int]) -> dict[str, int]:
         "requests_with_both_labels": requests["gauc"].notna().sum(),
         "users": len(users),
         "users_without_positive": (users["positives"] == 0).sum(),
-        "users_with_both_labels": requests.index[requests["gauc"].notna()].nunique(),
+        "users_with_both_labels": users_with_both_labels(requests),
     } | {f"users_with_fewer_than_{k}_rows": (users["rows"] < k).sum() for k in ks}
     return {name: int(count) for name, count in counts.items()}
 

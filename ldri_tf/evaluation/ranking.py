@@ -80,7 +80,7 @@ class Ranking:
         first = rows[np.diff(self.request[rows], prepend=-1) > 0]
         above, size, _, tied = self.ties(first)
         places = size - tied + 1
-        place = np.arange(places.sum()) - np.repeat(np.cumsum(places) - places, places)
+        place = _ranges(places)
         first, above, size, tied = (np.repeat(values, places) for values in (first, above, size, tied))
         chance = np.exp(_log_choose(size - place - 1, tied - 1) - _log_choose(size, tied))
         return np.where(self.positives > 0, self.total(first, chance / (above + place + 1)), np.nan)
@@ -92,7 +92,7 @@ class Ranking:
         DCG@K over 1 + the ideal DCG of all the positives.
         """
         lengths = np.minimum(self.rows, min(k, len(self.request)))
-        position = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        position = _ranges(lengths)
         rows = np.repeat(self.start, lengths) + position
         above, size, positives_above, tied = self.ties(rows)
         in_tie = position - above
@@ -120,6 +120,11 @@ class Ranking:
 def discount_sums(longest: int) -> np.ndarray:
     """[n]: the DCG of n positives at the top."""
     return np.append(0, np.cumsum(1 / np.log2(np.arange(longest) + 2)))
+
+
+def _ranges(lengths: np.ndarray) -> np.ndarray:
+    """0, 1, ... up to each length, one after another."""
+    return np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
 
 
 def _log_choose(count: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -47,6 +47,11 @@ class ActivitySpec(BaseModel):
         return [4 * self.unit, FOREVER]
 
     @property
+    def longest_delay(self) -> int:
+        """How late state may be: training sees it up to this, and later counts of clicks are ignored."""
+        return max(self.horizon, 2 * self.period)
+
+    @property
     def topics(self) -> list[str]:
         return list(dict.fromkeys(self.slots))
 

@@ -1,5 +1,6 @@
 """Whether a candidate may replace the live model."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.config.release import Gate
 from ldri_tf.data.requests import Requests
-from ldri_tf.evaluation.metrics import average, per_request
+from ldri_tf.evaluation.metrics import average, per_request, users_with_both_labels
 from ldri_tf.evaluation.rules import SimpleRules
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import is_category
@@ -57,7 +58,7 @@ def evaluate_candidate(
         checks += trial.checks(live)
     verdict = verdict_of(checks, export, registry.base)
     verdict["rows"], verdict["coverage"] = len(rows), trial.coverage
-    verdict["gauc"] = average(trial.requests(trial.candidate["score"]))["gauc"]
+    verdict["gauc"] = average(trial.candidate_requests)["gauc"]
     if live:
         verdict["live_version"] = live.number
         verdict["drift"] = drift(features_of(live.folder), rows) if live.metadata.data else None
@@ -85,10 +86,6 @@ def _check(name: str, passed: bool, detail: str) -> Check:
     return Check(name=name, passed=bool(passed), detail=detail, gauc_change=None)
 
 
-def _users_with_both_labels(requests: pd.DataFrame) -> int:
-    return requests.index[requests["gauc"].notna()].nunique()
-
-
 @dataclass
 class Trial:
     """The gate's rows as `rank` would see them, and what `smoke_test` made of them with each model."""
@@ -105,6 +102,15 @@ class Trial:
         )
         return per_request(table if mask is None else table.filter(mask), "score", [])
 
+    @functools.cached_property
+    def candidate_requests(self) -> pd.DataFrame:
+        return self.requests(self.candidate["score"])
+
+    @functools.cached_property
+    def live_requests(self) -> pd.DataFrame:
+        assert self.live is not None
+        return self.requests(self.live["score"])
+
     @property
     def metric(self) -> str:
         """Among candidates that were drawn at random, nearly every pair is easy, and GAUC hides a loss."""
@@ -115,8 +121,8 @@ class Trial:
         return float(self.candidate["known"].to_numpy().mean())
 
     def checks(self, version: Version | None) -> Iterator[Check]:
-        ours, is_labelled = self.requests(self.candidate["score"]), not self.store.schema.clicks_only
-        if (count := _users_with_both_labels(ours)) < FEWEST_USERS:
+        ours, is_labelled = self.candidate_requests, not self.store.schema.clicks_only
+        if (count := users_with_both_labels(ours)) < FEWEST_USERS:
             needed = f"about {len(self.rows) * 1000 // count:,} rows would do" if count else "check the labels"
             yield _check("rows", False, f"Only {count} users have both labels in one request: {needed}. {_MORE_ROWS}")
             return
@@ -126,7 +132,7 @@ class Trial:
             yield from self.against_live()
             if version.metadata.data and is_labelled:
                 yield self._label_drift(version)
-                yield from self._live_model_holds(version, ours, self.requests(self.live["score"]))
+                yield from self._live_model_holds(version, ours, self.live_requests)
         yield self._coverage(version)
         if is_labelled:
             yield self._calibration()
@@ -154,17 +160,14 @@ class Trial:
         if candidate["score"].equals(live["score"]):
             yield _check("against live", True, "Every score is the live model's.")
         else:
-            yield self._not_worse("against live", self.requests(candidate["score"]), self.requests(live["score"]))
+            yield self._not_worse("against live", self.candidate_requests, self.live_requests)
 
         # The other comparisons share one 5% chance of a false alarm.
         compared = {
             "rank against live": (self.requests(candidate["rank"]), self.requests(live["rank"]), settings.tolerance)
         }
         for name, mask in self._slices():
-            if (
-                mask.any()
-                and _users_with_both_labels(sliced := self.requests(candidate["score"], mask)) >= FEWEST_USERS
-            ):
+            if mask.any() and users_with_both_labels(sliced := self.requests(candidate["score"], mask)) >= FEWEST_USERS:
                 compared[f"slice: {name}"] = sliced, self.requests(live["score"], mask), settings.slice_tolerance
         for name, (ours, theirs, tolerance) in compared.items():
             yield not_clearly_worse(name, change_in(self.metric, ours, theirs, 1 - 0.05 / len(compared)), tolerance)

@@ -118,7 +118,7 @@ def _attempt(run: RunFolder, registry: Registry, settings: Gate, rows: list[Any]
 
 
 def _current_export(run: RunFolder) -> tuple[str, ExportMetadata]:
-    export = f"{run.exports}/{max(versions.complete(run.exports), default=1)}"
+    export = versions.latest(run.exports)
     metadata = versions.metadata(export)
     if metadata is None or metadata.model != run.require(Trained).model:
         raise InputError(f"{run.root} has no export of its current model. Run `ldri export` first.")

@@ -17,8 +17,7 @@ STALE, ABSENT = 0.15, 0.1
 def look_up_for_training(state: ActivityState, rows: Features, group: int, seed: tf.Tensor) -> Found:
     spec, asked = state.spec, as_requests(rows, group)
     kind, depth, sends_history = tf.unstack(tf.random.stateless_uniform([3, tf.size(asked.time)], tf.stack([seed, 1])))
-    longest = max(spec.horizon, 2 * spec.period)
-    delay = tf.cast(spec.period * tf.exp(depth * math.log(longest / spec.period)), tf.int64)
+    delay = tf.cast(spec.period * tf.exp(depth * math.log(spec.longest_delay / spec.period)), tf.int64)
 
     counted, liked = state.known_at(asked.time)
     counted = tf.where(kind < STALE, state.last_refresh(asked.time - delay), counted)

@@ -15,7 +15,7 @@ from ldri_tf.workflow import fingerprints
 def export(config: Config, run: RunFolder, trained: Trained, scored: Scored) -> str:
     """The folder of the current export. A changed model becomes the next version, and none is overwritten."""
     wanted = fingerprints.of_export(config, scored)
-    latest = f"{run.exports}/{max(versions.complete(run.exports), default=1)}"
+    latest = versions.latest(run.exports)
     current = versions.metadata(latest) if files.is_file(f"{latest}/{versions.GRAPH}") else None
     if current and current.fingerprint == wanted and not run.force:
         progress.say("export: up to date, skipped")

@@ -43,9 +43,9 @@ def feature_groups(state: ActivityState, found: Found) -> list[list[tf.Tensor]]:
     spec, liked = state.spec, state.liked(found)
     view = _View(spec, found)
     numbers = [*view.followed(liked), *view.likeness(liked)]
-    histories = [view.topic_counts(liked, view.recency(liked)[:, :, 1:3])]
     if spec.clicks_only:
         numbers += view.momentum()
+        histories = [view.topic_counts(liked, view.recency(liked)[:, :, 1:3])]
     else:
         shown = state.history("shown", found, SHOWN)
         surprise = tf.gather(state.arrays["shown/surprise"], state.history_rows("shown", found, SHOWN))
@@ -69,7 +69,7 @@ class _View:
         """0 without state. Counts of clicks that are older than any in training say nothing either."""
         usable = tf.not_equal(self.as_of, 0)
         if self.spec.clicks_only:
-            usable &= self.time - self.as_of <= max(self.spec.horizon, 2 * self.spec.period)
+            usable &= self.time - self.as_of <= self.spec.longest_delay
         return _floats(usable)[:, :, None]
 
     def age(self) -> Iterator[tf.Tensor]:
