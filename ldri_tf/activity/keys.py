@@ -8,8 +8,9 @@ from scipy.special import entr
 from ldri_tf.config.data import DataConfig
 from ldri_tf.features.activity import LIST_SLOTS, ActivitySpec, slot_keys
 from ldri_tf.features.intervals import DAY, HOUR
-from ldri_tf.features.kinds import Form, form_of, tokens_of, topic_fields
+from ldri_tf.features.kinds import Form, form_of, is_category, tokens_of, topic_fields
 from ldri_tf.features.schema import Field
+from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.io.stored import one_array
 
 TOPIC_FIELDS, _CONSIDERED_FIELDS, _LEAST_FILLED = 3, 8, 0.1
@@ -84,3 +85,17 @@ def topic_keys(spec: ActivitySpec, fields: list[Field], items: pa.Table) -> np.n
     """[items, slots], from the items' raw values."""
     columns = [field_keys(spec, field, one_array(items[field.name])) for field in fields if field.name in spec.topics]
     return np.hstack([np.zeros((len(items), 0), np.int32), *columns])
+
+
+def context_keys(rows: pa.Table, fields: list[Field]) -> np.ndarray:
+    """One key for each combination of the context's categories."""
+    keys = np.zeros(len(rows), np.uint64)
+    for field in fields:
+        if field.side == "context" and is_category(field):
+            keys = mix(keys) ^ hash_text(rows[field.name])
+    return keys.astype(np.int32)
+
+
+def row_keys(hashes: np.ndarray, label: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """The same for rows with one user, item, time, label and context."""
+    return mix(hashes ^ label) ^ context.astype(np.uint32)

@@ -1,18 +1,33 @@
 """Sums that fade with time, for each key, as they stood at the end of every period."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from ldri_tf.io.stored import Arrays
+
 TIME_BITS = 34
 EPOCH = 1 << 33
 """Added to a time, so that it fills the low `TIME_BITS` of a mark whatever its sign."""
+_EVENTS_AT_ONCE = 1 << 17
 
 
 def mark(place: np.ndarray, time: np.ndarray) -> np.ndarray:
     return (place << TIME_BITS) + np.minimum(time, EPOCH - 1) + EPOCH
+
+
+def table_name(table: Arrays) -> str:
+    return next(iter(table)).partition("/")[0]
+
+
+def key_ranges(keys: np.ndarray, events_each: int = 1) -> list[np.ndarray]:
+    """The rows of one range of hashed keys after another, each few enough to stay in the processor's cache."""
+    count = min(len(keys) * events_each // _EVENTS_AT_ONCE + 1, 255)
+    low, high = int(keys.min(initial=0)), int(keys.max(initial=0))
+    number = ((keys - np.float32(low)) * np.float32(count / (high - low + 1))).astype(np.uint8)
+    return np.split(np.argsort(number, kind="stable"), np.cumsum(np.bincount(number))[:-1])
 
 
 class Entries(NamedTuple):
@@ -32,7 +47,14 @@ class Entries(NamedTuple):
         place, distinct = pd.factorize(keys, sort=True)
         packed = np.sort(place.astype(np.int64) << 32 | np.arange(len(keys)))
         order = packed & 0xFFFFFFFF
-        return cls(distinct, mark(packed >> 32, time[order])), order
+        return cls(distinct.astype(np.int64), mark(packed >> 32, time[order])), order
+
+    @classmethod
+    def of(cls, table: Arrays, name: str) -> Self:
+        return cls(table[f"{name}/keys"], table[f"{name}/marks"])
+
+    def named(self, name: str) -> Arrays:
+        return {f"{name}/keys": self.keys, f"{name}/marks": self.marks}
 
     @property
     def place(self) -> np.ndarray:
@@ -42,18 +64,25 @@ class Entries(NamedTuple):
     def time(self) -> np.ndarray:
         return (self.marks & (1 << TIME_BITS) - 1) - EPOCH
 
-    def from_end(self) -> np.ndarray:
-        """For each row, how many later rows its key has."""
-        place = self.place
-        return np.cumsum(np.bincount(place))[place] - 1 - np.arange(len(place))
-
-    def find(self, keys: np.ndarray, before: np.ndarray) -> np.ndarray:
-        """Each key's last row before that time, or -1."""
+    def places_of(self, keys: np.ndarray) -> np.ndarray:
+        """Each key's place, or -1."""
         if not len(self.keys):
             return np.full(len(keys), -1)
         place = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[place] == keys, place, -1)
+
+    def rows_of(self, keys: np.ndarray) -> np.ndarray:
+        """All the rows of these keys."""
+        place = self.places_of(keys)
+        start, end = (np.searchsorted(self.marks, edge << TIME_BITS) for edge in (place, place + 1))
+        counts = end - start
+        return np.arange(counts.sum()) + np.repeat(start - (np.cumsum(counts) - counts), counts)
+
+    def find(self, keys: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """Each key's last row before that time, or -1."""
+        place = self.places_of(keys)
         row = np.searchsorted(self.marks, mark(place, before)) - 1
-        return np.where((self.keys[place] == keys) & (self.marks[row] >> TIME_BITS == place), row, -1)
+        return np.where(row >= np.searchsorted(self.marks, place << TIME_BITS), row, -1)
 
 
 class Tally(NamedTuple):
@@ -84,6 +113,20 @@ class Tally(NamedTuple):
                 sums[:, quantity, column] = np.bincount(entry, faded * amounts[:, quantity])
         _accumulate(entries, sums, half_lives)
         return cls(entries, sums)
+
+    @classmethod
+    def join(cls, parts: Iterable[Self]) -> Self:
+        """From the tallies of rising ranges of keys."""
+        keys, marks, sums, places = [], [], [], 0
+        for entries, some in parts:
+            keys.append(entries.keys)
+            marks.append(entries.marks + (places << TIME_BITS))
+            sums.append(some)
+            places += len(entries.keys)
+        return cls(Entries(np.concatenate(keys), np.concatenate(marks)), np.concatenate(sums))
+
+    def named(self, name: str) -> Arrays:
+        return self.entries.named(name) | {f"{name}/sums": self.sums}
 
     def at(self, keys: np.ndarray, before: np.ndarray, half_lives: Sequence[float]) -> np.ndarray:
         """[rows, quantities, half-lives]: the sums of the periods before that time, faded to it."""

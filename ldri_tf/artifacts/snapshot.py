@@ -4,7 +4,6 @@ import os
 import shutil
 import tempfile
 import weakref
-from contextlib import suppress
 from typing import Any
 
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
@@ -20,7 +19,7 @@ class Snapshot:
             self._create(original)
             try:
                 for path in files.walk(original.folder):
-                    _link_or_copy(f"{original.folder}/{path}", f"{self.trained.folder}/{path}")
+                    files.link(f"{original.folder}/{path}", f"{self.trained.folder}/{path}")
             except FileNotFoundError:
                 if run.require(Trained) == original:
                     raise
@@ -41,13 +40,6 @@ class Snapshot:
         for path, content in state[1].items():
             with files.open_file(f"{self.trained.folder}/{path}", "wb") as stream:
                 stream.write(content)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    os.makedirs(files.parent(target), exist_ok=True)
-    with suppress(OSError):
-        return os.link(source, target)
-    return files.copy(source, target)
 
 
 def _remove(root: str, owner: int) -> None:

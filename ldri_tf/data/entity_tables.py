@@ -1,5 +1,6 @@
 """Read the user and item tables: raw features, once for each id or each of its versions."""
 
+import itertools
 from collections import Counter
 from typing import NamedTuple
 
@@ -14,8 +15,9 @@ from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import IDS, RELEASED, Field
 from ldri_tf.io import cells
 from ldri_tf.io.stored import one_array
-from ldri_tf.io.tables import Block, Fault, Table
+from ldri_tf.io.tables import Block, Fault, Piece, Table
 from ldri_tf.io.times import times
+from ldri_tf.threads import in_threads
 
 
 class TableRows(NamedTuple):
@@ -50,10 +52,13 @@ def open_table(config: Config, side: str) -> Table | None:
 def read_catalogue(table: Table, config: Config, side: str, fields: list[Field]) -> TableRows:
     """A whole table, with one row for each id or, under `as_of`, for each of its versions."""
     joined = [field for field in fields if field.side == side and field.joined]
-    parts, origins = [], []
-    for block in table.blocks():
-        parts.append(_read_block(block, config, side, joined))
-        origins.append((block.file.name, block.numbers))
+
+    def read(piece: Piece) -> list[tuple[pa.Table, tuple[str, np.ndarray]]]:
+        return [(_read_block(b, config, side, joined), (b.file.name, b.numbers)) for b in table.read(piece)]
+
+    pieces = (piece for source in table.sources for piece in table.pieces(source))
+    blocks = list(itertools.chain.from_iterable(in_threads(read, pieces)))
+    parts, origins = [part for part, _ in blocks], [origin for _, origin in blocks]
     if not sum(map(len, parts)):
         raise InputError(f"{table.name} has a header but no rows. Export it again.")
     rows = pa.concat_tables(parts)

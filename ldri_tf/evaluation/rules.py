@@ -22,7 +22,7 @@ class SimpleRules:
 
     def __init__(self, store: FeatureStore, sample: pa.Table) -> None:
         self.spec, self.intervals = store.schema.activity, store.schema.intervals
-        self.tally = Timeline(store.timeline_folder).tally("items") if self.spec else None
+        self.tally = Timeline(store).tally("items") if self.spec else None
         requests, counts = pa.table({"user": sample[REQUEST], "label": sample[LABEL]}), self._counts(sample)
         results = [
             average(per_request(requests.append_column("count", [count]), "count", []))["mrr"] for count in counts

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.activity.keys import topic_keys
-from ldri_tf.activity.timeline import LIKED, Arrays
 from ldri_tf.export.kinds import GRAPH_KINDS, Categorical
 from ldri_tf.export.raw_inputs import canonical
-from ldri_tf.features.activity import HASH_KEY, KEY_RANGE, ActivitySpec, text_keys
+from ldri_tf.features.activity import HASH_KEY, KEY_RANGE, LIKED, ActivitySpec, text_keys
 from ldri_tf.features.schema import ITEM, RELEASED, TIME, USER, Schema
+from ldri_tf.io.stored import Arrays
 from ldri_tf.io.tokens import SYNONYMS
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.rows import feature_layout, features_at

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from ldri_tf.activity.timeline import Timeline, latest
+from ldri_tf.activity.merging import latest
+from ldri_tf.activity.timeline import Timeline
 from ldri_tf.data.catalogue import blank_rows
 from ldri_tf.export.activity import ServedActivity
 from ldri_tf.export.catalogues import Catalogue
@@ -39,7 +40,7 @@ class Signatures:
         self.state.items = Catalogue(method, store, "item", items)
         self.state.activity, activity = None, self.schema.active
         if activity:
-            tables = Timeline(store.timeline_folder).tables()
+            tables = Timeline(store).tables()
             rows = pa.concat_tables([blank_rows(items.schema, pa.array([""])), items])
             kept = tables if at_any_time else map(latest, tables)
             self.state.activity = ServedActivity(self.schema, activity, kept, not at_any_time, rows)

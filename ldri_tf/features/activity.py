@@ -13,6 +13,10 @@ FOREVER = 1e15
 """A half-life without decay, and a time after all others."""
 LIST_SLOTS = 3
 """How many of a multi-valued field's first values count as the item's topics."""
+LIKED, SHOWN = 32, 128
+"""How many of a user's latest positives, and of their latest rows, are read."""
+PAIR_REACH = 3
+"""A positive counts as following this many of the user's earlier ones."""
 HASH_KEY = "ldri-tf activity"
 KEY_RANGE = 1 << 62
 
@@ -21,7 +25,7 @@ class ActivitySpec(BaseModel):
     """Everything that the state and its features depend on. Times are in seconds."""
 
     enabled: bool
-    """If not, only the counts for the simple rules are kept."""
+    """If not, only the positives are kept, for the simple rules and for `recommend`."""
     clicks_only: bool
     unit: int
     """An hour or a day: the scale on which things change."""
@@ -45,6 +49,13 @@ class ActivitySpec(BaseModel):
     @property
     def pair_half_lives(self) -> list[float]:
         return [4 * self.unit, FOREVER]
+
+    def half_lives_of(self, table: str) -> list[float]:
+        return self.pair_half_lives if table == "pairs" else self.half_lives
+
+    @property
+    def counts_impressions(self) -> bool:
+        return self.enabled and not self.clicks_only
 
     @property
     def longest_delay(self) -> int:

@@ -36,14 +36,24 @@ class FeatureStore:
     def copy_to(self, folder: str, catalogues: bool = True) -> None:
         for path in files.walk(self.folder):
             if catalogues or path.startswith(("schema", "vocabulary")):
-                files.copy(f"{self.folder}/{path}", f"{folder}/{path}")
+                files.link(f"{self.folder}/{path}", f"{folder}/{path}")
 
     def catalogue_uri(self, side: str) -> str:
         return f"{self.folder}/{side}s.parquet"
 
     @property
-    def timeline_folder(self) -> str:
-        return f"{self.folder}/timeline"
+    def row_keys_uri(self) -> str:
+        """The sorted keys of the log's rows, by which a refresh knows a repeated one."""
+        return f"{self.folder}/row-keys.npy"
+
+    @property
+    def totals_uri(self) -> str:
+        """The log's rows and positives by age and by context."""
+        return f"{self.folder}/totals.npz"
+
+    @property
+    def first_seen_uri(self) -> str:
+        return f"{self.folder}/first-seen.npz"
 
     @property
     def popularity_uri(self) -> str:

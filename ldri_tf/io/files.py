@@ -234,6 +234,16 @@ def copy(source: str, target: str) -> None:
             writer.write(chunk)
 
 
+def link(source: str, target: str) -> None:
+    """`copy`, as a hard link where the disk allows. Neither file may be written in place afterwards."""
+    if is_local(source) and is_local(target):
+        os.makedirs(parent(target), exist_ok=True)
+        remove(target)
+        with suppress(OSError):
+            return os.link(source, target)
+    return copy(source, target)
+
+
 def walk(folder: str) -> list[str]:
     """The files below a folder, relative to it."""
     if not is_folder(folder):

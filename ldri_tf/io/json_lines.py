@@ -1,5 +1,6 @@
 """One JSON object a line. DuckDB picks the wanted keys out of a block; one that it cannot read goes line by line."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -90,6 +91,14 @@ def _keys(value: dict[str, Any] | None, above: tuple[str, ...] = ()) -> Iterator
             yield from _keys(inner, (*above, key))
 
 
+@functools.cache
+def _database() -> Any:
+    """Opening one takes as long as parsing a block."""
+    import duckdb
+
+    return duckdb.connect(config=_DUCKDB_SETTINGS)
+
+
 def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | None:
     """The values at the paths as text or lists of text; None for broken lines, or values of any other shape."""
     import duckdb
@@ -97,7 +106,7 @@ def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | 
     if not pc.all(pc.starts_with(records, "{")).as_py():
         return None
     pointers = ["".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) for path in paths.values()]
-    with duckdb.connect(config=_DUCKDB_SETTINGS) as connection, suppress(duckdb.Error):
+    with _database().cursor() as connection, suppress(duckdb.Error):
 
         def query(expression: str, parameter: object) -> pa.Array:
             return one_array(pa.table(connection.sql(f"SELECT {expression} FROM lines", params=[parameter]))[0])
@@ -106,9 +115,11 @@ def _extract_text(records: pa.Array, paths: dict[str, list[str]]) -> pa.Table | 
         values, columns = query("json_extract_string(line, ?)", pointers).flatten(), {}
         for position, name in enumerate(paths):
             columns[name] = text = values.take(np.arange(position, len(values), len(paths)))
-            if pc.any(pc.match_substring_regex(text, r'^\[?\{"')).as_py():
+            if pc.any(pc.starts_with(text, '{"')).as_py():
                 return None
             if pc.any(pc.starts_with(text, "[")).as_py():
+                if pc.any(pc.starts_with(text, '[{"')).as_py():
+                    return None
                 is_array = query("json_type(line, ?) = 'ARRAY'", pointers[position])
                 if is_array.true_count:
                     columns[name] = query("json_extract(line, ?)::VARCHAR[]", pointers[position])

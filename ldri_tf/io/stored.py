@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -10,6 +12,8 @@ from ldri_tf.io import files
 from ldri_tf.io.formats import BLOCK_ROWS, reporting_corruption
 
 _QUICK = {"use_dictionary": False, "write_statistics": False, "compression": "lz4"}
+
+Arrays = dict[str, np.ndarray]
 
 
 def save(uri: str, table: pa.Table) -> None:
@@ -26,8 +30,8 @@ def save_parts(uri: str, parts: Iterable[pa.Table]) -> None:
 
 def write_ipc(uri: str, table: pa.Table) -> None:
     """`save` for a file that lives only during one job: Arrow's own format needs no encoding."""
-    with files.open_file(uri, "wb") as stream:
-        stream.write(to_bytes(table))
+    with files.open_file(uri, "wb") as stream, pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
 
 
 def read_ipc(uri: str) -> pa.Table:
@@ -50,6 +54,22 @@ def batches(uri: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table
     with reporting_corruption(uri), files.open_file(uri) as stream:
         for batch in pq.ParquetFile(stream).iter_batches(BLOCK_ROWS, columns=columns, use_threads=False):
             yield pa.Table.from_batches([batch])
+
+
+def save_arrays(uri: str, arrays: dict[str, Any]) -> None:
+    with files.open_file(uri, "wb") as stream:
+        np.savez(stream, **arrays)
+
+
+def load_arrays(uri: str) -> Arrays:
+    with files.open_file(uri) as stream:
+        return dict(np.load(stream))
+
+
+def save_array(uri: str, values: np.ndarray) -> None:
+    """One array, which a reader can map into memory."""
+    with files.open_file(uri, "wb") as stream:
+        np.save(stream, values)
 
 
 def decoded(column: pa.ChunkedArray) -> pa.Array:

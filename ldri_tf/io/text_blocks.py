@@ -56,10 +56,12 @@ def is_compressed(uri: str) -> bool:
 
 def line_ends(text: bytes) -> np.ndarray:
     """The position after each LF, CRLF or lone CR. A CR at the very end may be half of a CRLF, so it is left out."""
-    codes = np.frombuffer(text, np.uint8)
+    codes, step = np.frombuffer(text, np.uint8), BLOCK_BYTES // _STEPS
+    if b"\r" not in text:
+        starts = range(0, len(text) + 1, step)
+        return np.concatenate([np.flatnonzero(codes[at : at + step] == ord("\n")) + (at + 1) for at in starts])
     ends = codes == ord("\n")
-    if b"\r" in text:
-        ends[:-1] |= (codes[:-1] == ord("\r")) & ~ends[1:]
+    ends[:-1] |= (codes[:-1] == ord("\r")) & ~ends[1:]
     return np.flatnonzero(ends) + 1
 
 

@@ -1,7 +1,6 @@
 """From the merged statistics to the schema, the vocabularies and the catalogues."""
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
 from ldri_tf.preprocess.parts import PartReader
 from ldri_tf.preprocess.summary import write_rejects
-from ldri_tf.preprocess.threads import THREADS
+from ldri_tf.threads import in_threads
 
 
 def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summary: LogSummary) -> str:
@@ -36,8 +35,7 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
     counts = write_rejects(job, summary.counts, Counter({row["token"]: row["count"] for row in strays}))
     splits = _describe_splits(stored.read_ipc(uris[statistics.SHARDS]), job, summary)
     train = splits["train"]
-    with ThreadPoolExecutor(THREADS) as pool:
-        fitted = list(pool.map(lambda field: _fit_field(field, uris, job), job.fields))
+    fitted = list(in_threads(lambda field: _fit_field(field, uris, job), job.fields))
     intervals = job.intervals
     seen = stored.read_ipc(uris[INTERVAL])
     interval_rows = np.bincount(seen["token"].to_numpy(), seen["count"].to_numpy(), intervals.count + 1)[:-1]
@@ -65,7 +63,9 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
     if first_seen := PartReader(job).first_seen:
         for uri in filter(files.is_file, [store.catalogue_uri("item"), versions_uri(store, "item")]):
-            stored.save(uri, first_seen.fill(stored.load(uri)))
+            filled = first_seen.fill(stored.load(uri))
+            files.remove(uri)  # It may be a link.
+            stored.save(uri, filled)
     if job.config.interactions.positives_only:
         counts["not_live"] = counts["kept"] - sum(splits[name].positives for name in SPLITS if name in splits)
     stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
@@ -76,12 +76,11 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
 def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
     """Store a table twice: encoded, for the third pass, and as it is, for scoring."""
     id_field, *joined = store.schema.of_side(side)
-    with ThreadPoolExecutor(THREADS) as pool:
-        encoded = pool.map(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
-        stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
+    encoded = in_threads(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
+    stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
     has_versions = job.config.side(side).as_of is not None
     if not (lacks_ids or has_versions):
-        files.copy(job.table_uri(side), store.catalogue_uri(side))
+        files.link(job.table_uri(side), store.catalogue_uri(side))
         return
     catalogue = stored.load(job.table_uri(side))
     if has_versions:

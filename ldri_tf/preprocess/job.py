@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from ldri_tf.activity.timeline import load_arrays, save_arrays
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
 from ldri_tf.data.catalogue import AS_OF, Catalogue
@@ -51,10 +50,10 @@ class Job:
         return Cleaner(self.config, self.fields, {side: self.catalogue(side) for side in self.tables})
 
     def save_arrays(self, name: str, arrays: dict[str, Any]) -> None:
-        save_arrays(self.work_uri(f"{name}.npz"), arrays)
+        stored.save_arrays(self.work_uri(f"{name}.npz"), arrays)
 
     def load_arrays(self, name: str) -> dict[str, Any]:
-        return load_arrays(self.work_uri(f"{name}.npz"))
+        return stored.load_arrays(self.work_uri(f"{name}.npz"))
 
     @property
     def result_uri(self) -> str:

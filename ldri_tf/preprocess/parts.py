@@ -54,12 +54,13 @@ class PartReader:
     def topics(self, rows: pa.Table) -> np.ndarray:
         """[rows, slots]."""
         if "item" in self.job.tables and self.job.activity.slots:
-            return self._table_topics[rows[table_row("item")].to_numpy()]
+            return self._table_topics.take(rows[table_row("item")].to_numpy(), 0)
         return topic_keys(self.job.activity, self.job.fields, rows)
 
     @functools.cached_property
     def first_seen(self) -> FirstSeen | None:
-        return FirstSeen(**self.job.load_arrays("first-seen")) if self.job.config.items.first_seen else None
+        uri = self.job.result.features.first_seen_uri
+        return FirstSeen(**stored.load_arrays(uri)) if self.job.config.items.first_seen else None
 
     @functools.cached_property
     def _candidates(self) -> Candidates:

@@ -1,6 +1,5 @@
-"""A few elements at a time in one worker. Arrow and NumPy release the GIL, so threads use the other cores."""
+"""A few elements at a time in one worker."""
 
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,8 +10,7 @@ from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.shared import Shared
 
 from ldri_tf.preprocess.job import Job
-
-THREADS = min(4, os.cpu_count() or 1)
+from ldri_tf.threads import THREADS
 
 
 class ThreadedDoFn(beam.DoFn):

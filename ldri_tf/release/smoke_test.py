@@ -48,7 +48,7 @@ def main(folder: str, features: str, *exports: str) -> None:
 def _rewind(servable: Servable, exported: FeatureStore, run: FeatureStore) -> None:
     """An export's own state has seen the labels of the gate's rows."""
     if wanted := exported.schema.active:
-        tables = adapted(Timeline(run.timeline_folder), run.schema.activity, wanted, exported.schema.intervals)
+        tables = adapted(Timeline(run), wanted, exported.schema.intervals)
         for name, values in variable_values(tables, is_latest=False):
             servable.assign(variable_name(name), values)
 

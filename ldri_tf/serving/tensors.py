@@ -6,13 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.features.numeric import vector_matrix
-from ldri_tf.io.stored import one_array
+from ldri_tf.io.stored import Arrays, one_array
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
 KNOWN = "known"
 _DTYPES = {"DT_STRING": "string", "DT_INT64": "int64", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
-
-Arrays = dict[str, np.ndarray]
 
 
 class Spec(NamedTuple):

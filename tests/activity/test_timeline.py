@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ldri_tf.activity.building import Events, build_timeline
 from ldri_tf.activity.keys import choose_topics
+from ldri_tf.activity.merging import latest
 from ldri_tf.activity.tallies import Tally
-from ldri_tf.activity.timeline import Events, build_timeline, latest
 from ldri_tf.config.data import Interval
 from ldri_tf.export.activity import graph_keys
 from ldri_tf.features.activity import FOREVER, ActivitySpec, text_keys

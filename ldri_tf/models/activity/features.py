@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ldri_tf.activity.timeline import LIKED, SHOWN
-from ldri_tf.features.activity import ActivitySpec
+from ldri_tf.features.activity import LIKED, SHOWN, ActivitySpec
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.state import ActivityState, Found, History, slots_of
 
@@ -97,7 +96,7 @@ class _View:
 
     def followed(self, liked: History) -> Iterator[tf.Tensor]:
         """Co-visitation: how often the candidate was liked after each of the user's latest items."""
-        sums = self._faded("pairs", self.spec.pair_half_lives)[:, :, :, 0]
+        sums = self._faded("pairs")[:, :, :, 0]
         sums *= _floats(liked.present[:, None, : sums.shape[2], None])
         every, pairs = (_flat(part) for part in (sums[:, :1], sums[:, 1:]))
         yield tf.sqrt(pairs / (every + 1))
@@ -184,11 +183,11 @@ class _View:
             ours = [tf.where(tf.equal(key, 0), 1, key) for key in ours]  # Two missing values are no match.
             yield _floats(_any(tf.equal(key[:, :, None], other[:, None]) for key in ours for other in theirs))
 
-    def _faded(self, table: str, half_lives: list[float] | None = None) -> tf.Tensor:
+    def _faded(self, table: str) -> tf.Tensor:
         """A table's sums, faded to the time of the last row that the counts know."""
         time = self.found[f"{table}/time"]
         waited = _floats(tf.reshape(self.as_of, [-1, *[1] * (len(time.shape) - 1)]) - time)
-        rates = np.float32(-np.log(2) / np.array(half_lives or self.spec.half_lives))
+        rates = np.float32(-np.log(2) / np.array(self.spec.half_lives_of(table)))
         return self.found[table] * tf.exp(tf.clip_by_value(waited[..., None, None] * rates, -30, 0))
 
     def _log_time(self, seconds: tf.Tensor) -> tf.Tensor:

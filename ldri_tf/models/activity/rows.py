@@ -1,6 +1,7 @@
 """Activity features for a flat batch of rows."""
 
-from ldri_tf.activity.timeline import Timeline, blank_timeline
+from ldri_tf.activity.building import blank_timeline
+from ldri_tf.activity.timeline import Timeline
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import ACTIVITY, ITEM_KEY, RELEASED, TIME, TOPICS, USER_KEY, Schema
 from ldri_tf.legacy_keras import tf
@@ -12,8 +13,9 @@ from ldri_tf.models.batches import Features, batch_spec
 def load_state(store: FeatureStore) -> ActivityState | None:
     """The whole timeline, if the model reads one."""
     schema = store.schema
-    values = variable_values(Timeline(store.timeline_folder).tables(), is_latest=False)
-    return ActivityState(schema.active, schema.intervals, values) if schema.active else None
+    if not schema.active:
+        return None
+    return ActivityState(schema.active, schema.intervals, variable_values(Timeline(store).tables(), is_latest=False))
 
 
 def as_requests(rows: Features, group: int = 1) -> Asked:

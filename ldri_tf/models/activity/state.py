@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ldri_tf.activity.tallies import EPOCH, TIME_BITS
-from ldri_tf.activity.timeline import LIKED, PAIR_REACH, Arrays, entries_of
-from ldri_tf.features.activity import ActivitySpec
+from ldri_tf.activity.tallies import EPOCH, TIME_BITS, Entries
+from ldri_tf.features.activity import LIKED, PAIR_REACH, ActivitySpec
 from ldri_tf.features.intervals import Intervals
+from ldri_tf.io.stored import Arrays
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.tensor_ops import TensorOps, search_sorted
 
@@ -46,7 +46,7 @@ def variable_values(tables: Iterable[Arrays], is_latest: bool) -> Iterable[tuple
     """
     for table in tables:
         if "total/marks" in table:
-            yield COMPLETE_FROM, np.array([-EPOCH if is_latest else entries_of(table, "total").time.max() + 1])
+            yield COMPLETE_FROM, np.array([-EPOCH if is_latest else Entries.of(table, "total").time.max() + 1])
         for name, values in table.items():
             if name.endswith("/keys"):
                 yield name, np.append(values, np.iinfo(np.int64).max)
