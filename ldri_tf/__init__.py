@@ -16,6 +16,7 @@ _HOMES = {
     "compare": "comparison.run",
     "push": "release.push",
     "rollback": "release.push",
+    "refresh": "release.refresh",
     "Model": "scoring.model",
     "Client": "serving.client",
     "Retriever": "training.retrieval",
@@ -43,6 +44,7 @@ __all__ = [
     "load",
     "metrics",
     "push",
+    "refresh",
     "rollback",
     "run",
     "simulate",
@@ -53,6 +55,7 @@ if TYPE_CHECKING:
     from ldri_tf.config import Config
     from ldri_tf.errors import InputError, LdriError, Refused, ServingError, StorageError
     from ldri_tf.release.push import push, rollback
+    from ldri_tf.release.refresh import refresh
     from ldri_tf.scoring.model import Model
     from ldri_tf.serving.client import Client
     from ldri_tf.serving.local.server import Server

@@ -18,7 +18,7 @@ from ldri_tf.errors import InputError, quote, suggest
 from ldri_tf.io import files
 
 MAX_CONFIG_BYTES = 1 << 18
-_PATH_KEYS = [
+PATH_KEYS = [
     ("interactions", "path"),
     ("interactions", "random_exposure"),
     ("items", "path"),
@@ -71,10 +71,13 @@ def _locate_backbone(backbone: str, folder: str) -> str:
 
 
 def apply_overrides(raw: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides)
-    for key, value in pairs:
+    for key, value in overrides_by_key(overrides):
         raw = _with(raw, key.split("."), value)
     return raw
+
+
+def overrides_by_key(overrides: Overrides) -> list[tuple[str, Any]]:
+    return list(overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides))
 
 
 SectionT = typing.TypeVar("SectionT", bound=BaseModel)
@@ -182,14 +185,14 @@ def _with(raw: Any, path: list[str], value: Any) -> dict[str, Any]:
 def _plain(config: Config) -> dict[str, Any]:
     """The config's settings, with its DataFrames still in place."""
     raw = config.settings()
-    for section, key in _PATH_KEYS:
+    for section, key in PATH_KEYS:
         if sources := getattr(getattr(config, section), key, None):
             raw[section][key] = sources
     return raw
 
 
 def _resolve_paths(config: Config, folder: str) -> None:
-    for name, key in _PATH_KEYS:
+    for name, key in PATH_KEYS:
         section = getattr(config, name)
         if sources := getattr(section, key, None):
             setattr(section, key, [s if is_in_memory(s) else files.absolute(s, folder) for s in sources])

@@ -3,14 +3,16 @@
 import numpy as np
 
 from ldri_tf.activity.tallies import TIME_BITS, Entries, mark, table_name
-from ldri_tf.features.activity import LIKED, SHOWN, ActivitySpec
+from ldri_tf.features.activity import SHOWN, ActivitySpec
 from ldri_tf.io.stored import Arrays
 
 
 def latest(table: Arrays) -> Arrays:
     """Only what is read at times after the log's end."""
     name = table_name(table)
-    place, depth = Entries.of(table, name).place, {"liked": LIKED, "shown": SHOWN}.get(name, 1)
+    if name == "liked":  # `recommend` leaves out every one.
+        return table
+    place, depth = Entries.of(table, name).place, SHOWN if name == "shown" else 1
     kept = np.ones(len(place), bool)
     kept[:-depth] = place[:-depth] != place[depth:]
     return {key: values if key.endswith("/keys") else values.compress(kept, 0) for key, values in table.items()}

@@ -22,8 +22,9 @@ from ldri_tf.data.splits import SplitFiles
 from ldri_tf.errors import InputError
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.io import files
+from ldri_tf.io.bookmarks import Bookmark
 
-FORMAT = 2
+FORMAT = 3
 _MARKER = ".ldri-run"
 _OUR_NAMES = {
     "config.yaml",
@@ -34,6 +35,7 @@ _OUR_NAMES = {
     "metrics.json",
     "report.html",
     "verdict.json",
+    "refresh-rejected.csv",
     "snippets",
     "networks",
 }
@@ -49,6 +51,14 @@ def read_versioned(uri: str) -> dict[str, Any]:
     if record.get("format", 0) > FORMAT:
         raise InputError(f"{uri} has format {record['format']}, from a newer ldri-tf. Upgrade to open it.")
     return record
+
+
+class Bookmarks(BaseModel):
+    """How far the inputs had come when they were read."""
+
+    log: dict[str, Bookmark] = {}
+    tables: dict[str, list[str]] = {}
+    """By side, the stamps of its table."""
 
 
 class Result(BaseModel):
@@ -79,6 +89,7 @@ class Prepared(Result):
     stage = "prepared"
     splits: dict[str, SplitFiles] = {}
     counts: dict[str, int] = {}
+    bookmarks: Bookmarks = Bookmarks()
     warm_start: str | None = None
     """The `Trained.model` that the training is to start from."""
     learned_until: int | None = None
@@ -102,6 +113,7 @@ class Trained(Result):
     stage = "model"
     config: dict[str, Any] = {}
     splits: dict[str, SplitFiles] = {}
+    bookmarks: Bookmarks = Bookmarks()
     history: list[dict[str, Any]] = []
     best_epoch: int = 0
     digest: str = ""
@@ -157,6 +169,7 @@ class RunFolder:
         self.metrics_uri = f"{self.root}/metrics.json"
         self.report_uri = f"{self.root}/report.html"
         self.verdict_uri = f"{self.root}/verdict.json"
+        self.refresh_rejects_uri = f"{self.root}/refresh-rejected.csv"
         self.exports = f"{self.root}/export"
 
     def find(self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:

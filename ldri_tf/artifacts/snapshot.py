@@ -6,25 +6,38 @@ import tempfile
 import weakref
 from typing import Any
 
+from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.features.schema import ENTITIES
 from ldri_tf.io import files
 
 
 class Snapshot:
-    """`trained` points into a temporary folder that lasts as long as this object. A pickle holds the files."""
+    """`trained` points into a temporary folder that lasts as long as this object. A pickle holds the files.
+
+    Its catalogues and activity are those of the model's latest export, which may be a refresh.
+    """
 
     def __init__(self, run: RunFolder) -> None:
         while True:
-            original = run.require(Trained)
+            original, export = run.require(Trained), versions.latest(run.exports)
             self._create(original)
             try:
                 for path in files.walk(original.folder):
                     files.link(f"{original.folder}/{path}", f"{self.trained.folder}/{path}")
+                self._update_from(export)
             except FileNotFoundError:
-                if run.require(Trained) == original:
+                if (run.require(Trained), versions.latest(run.exports)) == (original, export):
                     raise
-            if run.require(Trained) == original:  # Otherwise a training replaced it meanwhile.
+            if (run.require(Trained), versions.latest(run.exports)) == (original, export):  # Else it may be a mix.
                 return
+
+    def _update_from(self, export: str) -> None:
+        metadata, store = versions.metadata(export), self.trained.features
+        if metadata and (metadata.training, metadata.model) == (self.trained.fingerprint, self.trained.model):
+            for side in ENTITIES:
+                files.remove(store.unlisted_uri(side))
+            versions.features(export).copy_to(store.folder)
 
     def _create(self, original: Trained) -> None:
         root = tempfile.mkdtemp(prefix="ldri-")

@@ -10,11 +10,18 @@ from typing import Any
 from pydantic import BaseModel
 
 from ldri_tf.artifacts.run_folder import FORMAT, read_versioned
-from ldri_tf.data.splits import SplitFiles
+from ldri_tf.data.splits import SPLITS, SplitFiles
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.io import files
 
 GRAPH, EXTRA = "saved_model.pb", "assets.extra"
 METADATA, WARM_UP = f"{EXTRA}/ldri.json", f"{EXTRA}/tf_serving_warmup_requests"
+UPKEEP, BOOKMARKS = f"{EXTRA}/upkeep.pb", f"{EXTRA}/bookmarks.json"
+EXAMPLES = {
+    "serving_default": f"{EXTRA}/example_request.json",
+    "rank": f"{EXTRA}/example_rank_request.json",
+    "recommend": f"{EXTRA}/example_recommend_request.json",
+}
 _STAGING = ".staging-"
 _ABANDONED_SECONDS = 6 * 3600
 
@@ -24,7 +31,7 @@ class ExportMetadata(BaseModel):
 
     format: int = FORMAT
     fingerprint: str
-    """The same for every copy of one export."""
+    """The same for every copy of one export, and for its refreshes."""
     model: str
     """The same for every export of the same weights."""
     ancestors: list[str] = []
@@ -38,6 +45,27 @@ class ExportMetadata(BaseModel):
     metrics: dict[str, dict[str, dict[str, float | None]]] = {}
     """By split, output and metric."""
     live_items: int = 0
+    listed: dict[str, int] = {}
+    """By side, how many of its ids are in the table."""
+    run: str = ""
+    training: str = ""
+    """The run folder that it was written in, and the fingerprint of the model there."""
+    refreshed: str = ""
+    """When, if it is a refresh."""
+    new_rows: int = 0
+    """The rows that refreshes have added."""
+
+    @property
+    def logged(self) -> SplitFiles:
+        """The number, and the first and last time, of the log's rows that its training read."""
+        splits = [split for name, split in self.data.items() if name in SPLITS]
+        first, last = min(split.first_time for split in splits), max(split.last_time for split in splits)
+        is_clicks = self.config["interactions"].get("positives_only")
+        rows = sum(split.positives if is_clicks else split.rows for split in splits)
+        return SplitFiles(rows=rows, first_time=first, last_time=last)
+
+    def save(self, folder: str) -> None:
+        files.write_json(f"{folder}/{METADATA}", self.model_dump(exclude={"data": {"__all__": {"shards"}}}))
 
     @property
     def lineage(self) -> set[str]:
@@ -66,11 +94,20 @@ def metadata(folder: str) -> ExportMetadata | None:
     return None
 
 
+def features(folder: str) -> FeatureStore:
+    return FeatureStore(f"{folder}/{EXTRA}/features")
+
+
 @contextmanager
-def staging(base: str) -> Iterator[str]:
-    """A folder beside the versions, which no server reads, for the block to fill and `commit`."""
+def staging(base: str, is_locked: bool = False) -> Iterator[str]:
+    """A folder beside the versions, which no server reads, for the block to fill and `commit`.
+
+    Args:
+        is_locked: Whether the caller holds the base's lock, so that it can take over what a killed one left.
+    """
     _remove_abandoned(base)
-    folder = _staging_folder(base)
+    folder = f"{base}/.refreshing" if is_locked else _staging_folder(base)
+    files.remove(folder)
     try:
         yield folder
     finally:

@@ -1,4 +1,4 @@
-"""serve, push, rollback, remove and versions."""
+"""serve, push, refresh, rollback, remove and versions."""
 
 import json
 import signal
@@ -65,6 +65,27 @@ def push(
     options.show(verdict, as_json, describe_verdict)
 
 
+@app.command()
+def refresh(
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run folder.")],
+    base: Annotated[
+        str | None, typer.Option("--push", metavar="BASE", help="Publish it here, if its model is live there.")
+    ] = None,
+    overrides: Annotated[list[str] | None, typer.Option("--set", help="A path, or an export or gate setting.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Read the new rows and items, and write the next export with the same weights. A refusal exits with 3."""
+    from ldri_tf.release.refresh import refresh as refresh_run
+
+    options.show(refresh_run(folder, base, overrides=overrides or ()), as_json, _describe_refresh)
+
+
+def _describe_refresh(found: Mapping[str, Any]) -> list[Printable]:
+    counts = f"{found['rows']:,} new rows, {found['rejected']:,} rejected, {found['items']:,} live items"
+    released = [f"Released as version {number}." for number in found["versions"]]
+    return [" ".join([f"{counts if found['changed'] else 'Nothing is new'}: {found['export']}.", *released])]
+
+
 def describe_verdict(verdict: Mapping[str, Any]) -> list[Printable]:
     if verdict.get("already_live"):
         return [f"This export is already version {verdict['version']}."]
@@ -111,6 +132,8 @@ def _version_row(version: dict[str, Any]) -> list[str]:
     notes = list(version["labels"])
     if version["withdrawn"]:
         notes.append("withdrawn")
+    if version["refreshed"]:
+        notes.append(f"refreshed {version['refreshed'][:16]}Z")
     if version["copy_of"]:
         notes.append(f"copy of {version['copy_of']}")
     return [

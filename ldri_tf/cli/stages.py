@@ -1,4 +1,4 @@
-"""run, prepare, train, evaluate, export and score."""
+"""run, prepare, train, evaluate, export, score and recommend."""
 
 from typing import Annotated, Any
 
@@ -6,7 +6,7 @@ import typer
 
 from ldri_tf.cli import options, release
 from ldri_tf.cli.options import WITH_BEAM_FLAGS, Config, Data, Json, OutputFile, Printable, Set
-from ldri_tf.errors import InputError, Refused
+from ldri_tf.errors import InputError, Refused, quote
 from ldri_tf.report import tables, verdict
 
 app = typer.Typer()
@@ -36,7 +36,7 @@ def _run(
     if output is None and name not in presets.NAMES:
         raise InputError("Say where the run should go, with -o DIR.")
 
-    from ldri_tf.release.push import check_base
+    from ldri_tf.release.registry import check_base
     from ldri_tf.workflow.api import run_stages
 
     output = output or f"runs/{name}"
@@ -122,3 +122,25 @@ def score(
     more, flags = options.files_and_flags(context)
     count = score_files(folder, [rows, *more], output, overrides or (), flags)
     options.show({"rows": count, "file": output}, as_json, lambda _: [f"{count:,} rows scored: {output}"])
+
+
+@app.command(context_settings=WITH_BEAM_FLAGS)
+def recommend(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A run folder.")],
+    output: OutputFile,
+    k: Annotated[int, typer.Option(help="The length of each list.")] = 10,
+    time: Annotated[str | None, typer.Option(help="An ISO time or Unix seconds. Now by default.")] = None,
+    users: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="User ids, with any context. By default, all users.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Each user's best live items that they have not liked yet. With Beam's flags, it runs on Beam."""
+    from ldri_tf.workflow.score import recommend_to_file
+
+    more, flags = options.files_and_flags(context)
+    if more and not users:
+        raise InputError(f"{quote(more[0])} is no option. Give a file of users with --users.")
+    count = recommend_to_file(folder, output, k, time, [*(users or []), *more], flags)
+    options.show({"rows": count, "file": output}, as_json, lambda _: [f"{count:,} recommendations: {output}"])

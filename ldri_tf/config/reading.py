@@ -13,6 +13,8 @@ from pydantic import (
 
 from ldri_tf.config.base import Section, as_list
 
+NOT_STORED = "<DataFrame>"
+"""What a stored config has in place of a table in memory."""
 SOURCE_ADVICE = "give a path, a glob, a list of them, a DataFrame or an Arrow stream (collect a lazy frame first)"
 
 
@@ -51,7 +53,7 @@ def _sources(value: Any) -> list[Any]:
 Sources = Annotated[
     list[Any],
     BeforeValidator(_sources),
-    PlainSerializer(lambda sources: ["<DataFrame>" if is_in_memory(s) else s for s in sources]),
+    PlainSerializer(lambda sources: [NOT_STORED if is_in_memory(s) else s for s in sources]),
 ]
 
 

@@ -26,6 +26,8 @@ class Export(Section):
     """A table of the items that `rank` should know, with the item id column. By default, every item."""
     max_age_days: PositiveInt | None = None
     """Leave items out of `rank` that were older than this on the log's last day."""
+    max_scored: PositiveInt = 50_000
+    """With more live items than this, `recommend` scores only the newest, the trending and those that BPR retrieves."""
 
 
 class Gate(Section):

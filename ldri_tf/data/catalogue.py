@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import RELEASED
+from ldri_tf.features.schema import IDS, RELEASED
+from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import Lookup, hash_text
 from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Table
@@ -84,6 +85,36 @@ def with_blank_first_versions(versions: pa.Table) -> pa.Table:
 def versions_uri(store: FeatureStore, side: str) -> str:
     """Where a table's every version is kept, beside the catalogue of the latest."""
     return f"{store.folder}/{side}-versions.parquet"
+
+
+def stored_catalogue(config: Config, store: FeatureStore, side: str) -> Catalogue:
+    """With every version, if its table has them."""
+    return Catalogue(stored.load(versions_uri(store, side) if config.side(side).as_of else store.catalogue_uri(side)))
+
+
+def catalogue_files(store: FeatureStore, side: str) -> list[str]:
+    """What `save_catalogue` may write."""
+    return [store.catalogue_uri(side), versions_uri(store, side), store.unlisted_uri(side)]
+
+
+def save_catalogue(store: FeatureStore, side: str, rows: pa.Table) -> None:
+    """Store a table from `read_catalogue`, for scoring."""
+    if AS_OF in rows.column_names:
+        stored.save(versions_uri(store, side), rows)
+        rows = latest_versions(rows)
+    # The model knows some ids that the table lacks, so `rank` must too.
+    known = store.tokens(store.schema[IDS[side]])
+    unlisted = blank_rows(rows.schema, known.filter(Lookup(rows[IDS[side]]).find(known) < 0))
+    if len(unlisted):
+        stored.save(store.unlisted_uri(side), unlisted.select([0]))
+    stored.save(store.catalogue_uri(side), pa.concat_tables([rows, unlisted]))
+
+
+def is_listed(store: FeatureStore, side: str, rows: pa.Table) -> np.ndarray:
+    """Which of these rows of a catalogue its table has."""
+    if not files.is_file(store.unlisted_uri(side)):
+        return np.ones(len(rows), bool)
+    return ~pc.is_in(rows[IDS[side]], stored.load(store.unlisted_uri(side)).column(0)).to_numpy()
 
 
 def latest_versions(rows: pa.Table) -> pa.Table:

@@ -70,8 +70,8 @@ def read_catalogue(table: Table, config: Config, side: str, fields: list[Field])
     earlier, later, order = _repeats(rows, has_id)
     columns = {field.name: field.column for field in joined} | {RELEASED: config.items.released or ""}
     for name in rows.column_names[1:]:
-        if (differs := _differs(rows[name].take(earlier), rows[name].take(later))).any():
-            pair = earlier[differs.argmax()], later[differs.argmax()]
+        if (is_other := differs(rows[name].take(earlier), rows[name].take(later))).any():
+            pair = earlier[is_other.argmax()], later[is_other.argmax()]
             places = " and ".join(_origin(origins, position) for position in pair)
             raise _conflict(config, side, places, rows[IDS[side]][pair[0]].as_py(), columns[name])
     counts[f"repeated_{side}_ids"] = len(later)
@@ -109,7 +109,7 @@ def _repeats(rows: pa.Table, has_id: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return earlier[same], later[same], order
 
 
-def _differs(first: pa.ChunkedArray, second: pa.ChunkedArray) -> np.ndarray:
+def differs(first: pa.ChunkedArray, second: pa.ChunkedArray) -> np.ndarray:
     """Where two columns have different values. Two gaps are the same."""
     first, second = one_array(first), one_array(second)
     if pa.types.is_list(first.type):

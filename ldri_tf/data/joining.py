@@ -9,13 +9,12 @@ import pyarrow.compute as pc
 
 from ldri_tf.config import Config
 from ldri_tf.config.reading import Reading
-from ldri_tf.data.catalogue import Catalogue, versions_uri
+from ldri_tf.data.catalogue import Catalogue, stored_catalogue
 from ldri_tf.data.entity_tables import release_times, side_columns
 from ldri_tf.data.shapes.listed import log_table
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import read_features
 from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
-from ldri_tf.io import stored
 from ldri_tf.io.tables import Block, Table
 from ldri_tf.io.times import times
 
@@ -54,11 +53,7 @@ class Joiner:
 
     @functools.cached_property
     def _catalogues(self) -> dict[str, Catalogue]:
-        uris = {
-            side: versions_uri(self.store, side) if self.config.side(side).as_of else self.store.catalogue_uri(side)
-            for side in ENTITIES
-        }
-        return {side: Catalogue(stored.load(uri)) for side, uri in uris.items()}
+        return {side: stored_catalogue(self.config, self.store, side) for side in ENTITIES}
 
     def read(self, block: Block) -> dict[str, Column]:
         """Every field's raw values, with `time` and `released`."""

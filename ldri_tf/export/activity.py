@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from ldri_tf.activity.keys import topic_keys
+from ldri_tf.export.catalogues import extend, growing
 from ldri_tf.export.kinds import GRAPH_KINDS, Categorical
 from ldri_tf.export.raw_inputs import canonical
 from ldri_tf.features.activity import HASH_KEY, KEY_RANGE, LIKED, ActivitySpec, text_keys
@@ -13,9 +14,12 @@ from ldri_tf.features.schema import ITEM, RELEASED, TIME, USER, Schema
 from ldri_tf.io.stored import Arrays
 from ldri_tf.io.tokens import SYNONYMS
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.activity.rows import feature_layout, features_at
+from ldri_tf.models.activity.features import Layout, features_by_part
+from ldri_tf.models.activity.rows import feature_layout, features_at, look_up_at
 from ldri_tf.models.activity.state import ActivityState, Asked, History, variable_values
 
+Described = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
+"""Items' keys, release times and topics."""
 _ROWS_AT_ONCE = 1024
 _USUAL_WAIT = 60
 """The seconds between recent items that come without times."""
@@ -42,15 +46,25 @@ class ServedActivity(tf.Module):
     ) -> None:
         super().__init__()
         self._fields = schema.__getitem__
-        self._width = sum(feature_layout(schema))
+        self._width = sum(feature_layout(schema)) if spec.enabled else 0
         self.state = ActivityState(spec, schema.intervals, variable_values(tables, is_latest))
         columns = text_keys(items[ITEM]), items[RELEASED].to_numpy(), topic_keys(spec, schema.fields, items)
-        self.keys, self.released, self.topics = (tf.Variable(column, trainable=False) for column in columns)
+        self.keys, self.released, self.topics = map(growing, columns)
+
+    def add(self, inputs: Mapping[str, tf.Tensor]) -> None:
+        """Describe more rows of the catalogue."""
+        for column, values in zip((self.keys, self.released, self.topics), self._described(inputs), strict=True):
+            extend(column, values)
 
     def of_rows(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         """The features of rows that bring all their item's values."""
-        spec, item = self.state.spec, graph_keys(inputs[ITEM])[:, None]
-        topics = [tf.zeros([tf.shape(item)[0], 0], tf.int64)]
+        items = (values[:, None] for values in self._described(inputs))
+        return self._in_chunks(Asked(graph_keys(inputs[USER]), inputs[TIME], *items))
+
+    def _described(self, inputs: Mapping[str, tf.Tensor]) -> Described:
+        """Items that come with their raw values."""
+        spec, item = self.state.spec, graph_keys(inputs[ITEM])
+        topics = [tf.zeros([tf.size(item), 0], tf.int64)]
         for name in spec.topics:
             field = self._fields(name)
             kind, slots = GRAPH_KINDS[field.kind], spec.slots.count(name)
@@ -59,9 +73,7 @@ class ServedActivity(tf.Module):
             topics.append(
                 keys.to_tensor(0, shape=[None, slots]) if isinstance(keys, tf.RaggedTensor) else keys[:, None]
             )
-        short_keys = tf.cast(tf.concat(topics, axis=1), tf.int32)[:, None]
-        asked = Asked(graph_keys(inputs[USER]), inputs[TIME], item, inputs[RELEASED][:, None], short_keys)
-        return self._in_chunks(asked)
+        return item, inputs[RELEASED], tf.cast(tf.concat(topics, axis=1), tf.int32)
 
     def _in_chunks(self, asked: Asked) -> tf.Tensor:
         """Each row reads a history of its own, which for all rows at once would take 14 KB a row."""
@@ -74,21 +86,22 @@ class ServedActivity(tf.Module):
         empty = tf.TensorArray(tf.float32, chunks, infer_shape=False, element_shape=[None, self._width])
         return tf.while_loop(lambda n, _: n < chunks, add, (0, empty), parallel_iterations=1)[1].concat()
 
-    def of_candidates(
-        self, user: tf.Tensor, time: tf.Tensor, items: tuple[tf.Tensor, tf.Tensor, tf.Tensor], recent: History | None
-    ) -> tf.Tensor:
-        """`items` is from `describe`."""
-        return features_at(self.state, Asked(graph_keys(user), time, *items), recent=recent)
+    def of_candidates(self, user: tf.Tensor, time: tf.Tensor, items: Described, recent: History | None) -> Layout:
+        return features_by_part(
+            self.state, look_up_at(self.state, Asked(graph_keys(user), time, *items), recent=recent)
+        )
 
-    def describe(self, ids: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The keys, release times and topics of ids [B, N] at these rows of the catalogue."""
+    def describe(self, rows: tf.Tensor, ids: tf.Tensor | None = None) -> Described:
+        """These rows [B, N] of the catalogue. Their `ids` give the keys of those that it lacks."""
         keys, released, topics = (tf.gather(column, rows) for column in (self.keys, self.released, self.topics))
-        unknown = tf.where(tf.equal(rows, 0))
-        return tf.tensor_scatter_nd_update(keys, unknown, graph_keys(tf.gather_nd(ids, unknown))), released, topics
+        if ids is not None:
+            unknown = tf.where(tf.equal(rows, 0))
+            keys = tf.tensor_scatter_nd_update(keys, unknown, graph_keys(tf.gather_nd(ids, unknown)))
+        return keys, released, topics
 
     def recent(self, user: tf.Tensor, now: tf.Tensor, ids: tf.Tensor, rows: tf.Tensor, times: tf.Tensor) -> History:
         """Those of the sent items, oldest first, that the state does not hold already. A time of 0 is unknown."""
-        keys, released, topics = self.describe(ids, rows)
+        keys, released, topics = self.describe(rows, ids)
         item, state = tf.cast(keys, tf.int32), self.state
         stored = state.history("liked", state.liked_before(graph_keys(user), state.known_at(now)[1]), LIKED)
         is_stored = tf.reduce_any(tf.equal(item[:, :, None], stored.item[:, None]), axis=2)

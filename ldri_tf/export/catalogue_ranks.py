@@ -7,7 +7,7 @@ import pyarrow as pa
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.config import Config
 from ldri_tf.evaluation.positives import catalogue_ranks, describe_positives
-from ldri_tf.export.catalogues import live_catalogue
+from ldri_tf.export.live_items import live_catalogue
 from ldri_tf.export.signatures import Signatures
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, PROPENSITY, RELEASED, TIME, USER

@@ -2,40 +2,18 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ldri_tf.config import Config
-from ldri_tf.data.catalogue import blank_rows, open_live_items
-from ldri_tf.errors import InputError
+from ldri_tf.data.catalogue import blank_rows
 from ldri_tf.export.raw_inputs import Index
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.intervals import DAY
-from ldri_tf.features.schema import IDS, ITEM, RELEASED
-from ldri_tf.io import cells, stored
+from ldri_tf.features.schema import IDS
+from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.backbones.additive import Terms
-from ldri_tf.models.batches import to_tensor
+from ldri_tf.models.batches import Features, terms_in_chunks, to_tensor
 from ldri_tf.models.methods.base import Method
-from ldri_tf.scoring.row_scorer import terms_in_chunks
 
 CACHED_BYTES = 256 << 20
-
-
-def live_catalogue(store: FeatureStore, config: Config, last_time: int) -> pa.Table:
-    """The items that `export.live_items` and `export.max_age_days` leave."""
-    items, settings = stored.load(store.catalogue_uri("item")), config.export
-    if settings.live_items:
-        listed = []
-        for block in open_live_items(config).blocks():
-            block.refuse_malformed()
-            listed.append(cells.ids(block, config.id_column("item")))
-        items = items.filter(pc.is_in(items[ITEM], pa.chunked_array(listed, pa.string())))
-    if settings.max_age_days:
-        released = items[RELEASED].to_numpy()
-        items = items.filter((released == 0) | (released >= last_time - settings.max_age_days * DAY))
-    if not len(items):
-        raise InputError("`export.live_items` and `export.max_age_days` leave no item of the catalogue. Check them.")
-    return items
 
 
 class Catalogue(tf.Module):
@@ -49,8 +27,6 @@ class Catalogue(tf.Module):
         super().__init__()
         self.index = Index(stored.one_array(table[IDS[side]]))
         table = pa.concat_tables([blank_rows(table.schema, pa.array([""])), table])
-        if side == "item":
-            self.starts = _variable(store.schema.intervals.release_position(table[RELEASED].to_numpy()))
         encoded = store.encode_once(table, store.schema.of_side(side))
         # A function, so that saving does not track the Keras model and trace each of its layers.
         self._side_terms = lambda features: method.side_terms(features, side)
@@ -58,10 +34,24 @@ class Catalogue(tf.Module):
         self.cached = sum(term.numpy().nbytes for term in first.values()) * len(table) <= CACHED_BYTES
         if self.cached:
             self.names = tuple(first)
-            self.columns = [[_variable(term)] for term in terms_in_chunks(self._side_terms, encoded).values()]
+            self.columns = [[growing(term)] for term in terms_in_chunks(self._side_terms, encoded).values()]
         else:
             self.names = tuple(encoded)
             self.columns = [_stored(encoded[name]) for name in self.names]
+
+    def add(self, ids: tf.Tensor, features: Features) -> tf.Tensor:
+        """Append rows, which the ids have from then on. Returns their numbers."""
+        values = self._side_terms(features) if self.cached else features
+        rows = tf.shape(self.columns[0][0])[0] + tf.range(tf.size(ids))
+        for name, column in zip(self.names, self.columns, strict=True):
+            if len(column) == 1:
+                extend(column[0], values[name])
+            else:
+                cells, offsets = column
+                cells.assign(tf.concat([cells[:-1], values[name].values, [-1]], axis=0))
+                extend(offsets, offsets[-1] + tf.cast(values[name].row_splits[1:], offsets.dtype))
+        self.index.table.insert(ids, rows)
+        return rows
 
     def terms(self, places: tf.Tensor) -> Terms:
         """`Method.side_terms` of the rows in `places` [B, N, 1], each as [B, N, ...]."""
@@ -73,14 +63,19 @@ class Catalogue(tf.Module):
         return {name: tf.reshape(term, [shape[0], shape[1], *term.shape[1:]]) for name, term in terms.items()}
 
 
-def _variable(values: np.ndarray | tf.Tensor) -> tf.Variable:
-    return tf.Variable(values, trainable=False)
+def growing(values: np.ndarray | tf.Tensor, name: str | None = None) -> tf.Variable:
+    """A variable whose number of rows a refresh can change."""
+    return tf.Variable(values, trainable=False, name=name, shape=[None, *values.shape[1:]])
+
+
+def extend(variable: tf.Variable, values: tf.Tensor) -> None:
+    variable.assign(tf.concat([variable, values], axis=0))
 
 
 def _stored(column: pa.Array) -> list[tf.Variable]:
     if pa.types.is_list(column.type):  # Padded, one long list would widen every row.
-        return [_variable(np.append(column.values.to_numpy(), np.int32(-1))), _variable(column.offsets.to_numpy())]
-    return [_variable(to_tensor(column))]
+        return [growing(np.append(column.values.to_numpy(), np.int32(-1))), growing(column.offsets.to_numpy())]
+    return [growing(to_tensor(column))]
 
 
 def _gather(column: list[tf.Variable], places: tf.Tensor) -> tf.Tensor:

@@ -2,59 +2,84 @@
 
 import keyword
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pydantic_core
-from tensorflow_serving.apis import prediction_log_pb2
+from tensorflow_serving.apis import get_model_metadata_pb2, prediction_log_pb2
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import Trained
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
-from ldri_tf.export.catalogues import live_catalogue
-from ldri_tf.export.signatures import Signatures
+from ldri_tf.export.live_items import live_catalogue, save_live_ids
+from ldri_tf.export.recommend import Recommend
+from ldri_tf.export.signatures import Functions, Signatures
+from ldri_tf.export.upkeep import upkeep_functions
 from ldri_tf.features import records
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import ITEM, TIME
 from ldri_tf.io import files, stored
 from ldri_tf.legacy_keras import saved_model_pb2, tf
 from ldri_tf.models.storage import load_method
 from ldri_tf.serving import protos
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, RANK, Arrays, Spec, to_arrays
+from ldri_tf.serving.tensors import CANDIDATES, LENGTH, RECOMMEND, Arrays, Spec, to_arrays
 
 _WARM_UP_CANDIDATES = 100
 
 
 def write_export(folder: str, trained: Trained, config: Config, metadata: ExportMetadata) -> None:
-    store = trained.features
-    last_time = max(split.last_time for split in trained.splits.values())
+    store, exported, last_time = trained.features, versions.features(folder), metadata.logged.last_time
     items = live_catalogue(store, config, last_time)
     signatures = Signatures(load_method(trained), store, items)
-    aliases = _aliases([name for specs in signatures.specs.values() for name in specs])
-    traced = {
-        name: _trace(function, signatures.specs[name], aliases) for name, function in signatures.functions.items()
-    }
-    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(signatures.state, folder, traced, options)
-    _restore_names(f"{folder}/{versions.GRAPH}", aliases)
+    recommend = Recommend(signatures, store, items, config, last_time + 1)
+    served: Functions = {name: (function, signatures.specs[name]) for name, function in signatures.functions.items()}
+    served[RECOMMEND] = recommend, recommend.specs
+    _save_graph(folder, signatures.state, served, upkeep_functions(signatures))
+    _write_requests(
+        folder, _sample_requests({name: specs for name, (_, specs) in served.items()}, store, items, last_time)
+    )
 
-    requests = _sample_requests(signatures, trained, items, last_time)
+    # What a refresh starts from.
+    store.copy_to(exported.folder, "user", "item", "row-keys", "totals", "first-seen")
+    if recommend.retriever:
+        stored.save_arrays(exported.retriever_uri, recommend.retriever)
+    files.write_json(f"{folder}/{versions.BOOKMARKS}", trained.bookmarks.model_dump())
+    metadata.live_items, metadata.listed = len(items), save_live_ids(exported, items)
+    metadata.save(folder)
+
+
+def _save_graph(folder: str, state: tf.Module, served: Functions, upkeep: Functions) -> None:
+    functions = served | upkeep
+    aliases = _aliases([name for _, specs in functions.values() for name in specs])
+    traced = {name: _trace(function, specs, aliases) for name, (function, specs) in functions.items()}
+    tf.saved_model.save(state, folder, traced, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+
+    model = saved_model_pb2.SavedModel.FromString(files.read_bytes(f"{folder}/{versions.GRAPH}"))
+    definitions, hidden = model.meta_graphs[0].signature_def, get_model_metadata_pb2.SignatureDefMap()
+    _restore_names(definitions.values(), aliases)
+    for name in upkeep:
+        hidden.signature_def[name].CopyFrom(definitions[name])
+        del definitions[name]
+    for path, message in {versions.GRAPH: model, versions.UPKEEP: hidden}.items():
+        with files.replacing(f"{folder}/{path}") as stream:
+            stream.write(message.SerializeToString())
+
+
+def _write_requests(folder: str, requests: dict[str, Arrays]) -> None:
+    """The warm-up, and an example for each signature."""
     logs = [{"predict_log": {"request": protos.predict_request(*request)}} for request in requests.items()]
     warm_up = [prediction_log_pb2.PredictionLog(**log).SerializeToString() for log in logs]
     records.write_records(f"{folder}/{versions.WARM_UP}", warm_up)
-    extra = f"{folder}/{versions.EXTRA}"
-    for signature, file in {DEFAULT: "example_request.json", RANK: "example_rank_request.json"}.items():
-        row = {
-            name: (values[0, :5] if name == CANDIDATES else values[:1][0])
-            for name, values in requests[signature].items()
-        }
+    for signature, request in requests.items():
+        row = {name: (values[0, :5] if name == CANDIDATES else values[0]) for name, values in request.items()}
         body = {"signature_name": signature, "instances": [{name: np.array(v).tolist() for name, v in row.items()}]}
-        files.write_text(f"{extra}/{file}", pydantic_core.to_json(body, indent=2).decode() + "\n")
-    store.copy_to(f"{extra}/features", catalogues=False)
-    metadata.live_items = len(items)
-    files.write_json(f"{folder}/{versions.METADATA}", metadata.model_dump(exclude={"data": {"__all__": {"shards"}}}))
+        files.write_text(
+            f"{folder}/{versions.EXAMPLES[signature]}", pydantic_core.to_json(body, indent=2).decode() + "\n"
+        )
 
 
 def _aliases(names: list[str]) -> dict[str, str]:
@@ -76,28 +101,28 @@ def _trace(function: Any, specs: dict[str, Spec], aliases: dict[str, str]) -> An
     return tf.function(function, autograph=False).get_concrete_function(inputs)
 
 
-def _restore_names(graph: str, aliases: dict[str, str]) -> None:
+def _restore_names(signatures: Iterable[Any], aliases: dict[str, str]) -> None:
     """Give the signatures that servers read the columns' own names."""
-    model = saved_model_pb2.SavedModel.FromString(files.read_bytes(graph))
-    for signature in model.meta_graphs[0].signature_def.values():
+    for signature in signatures:
         for name, alias in aliases.items():
             if alias != name and alias in signature.inputs:
                 signature.inputs[name].CopyFrom(signature.inputs[alias])
                 del signature.inputs[alias]
-    with files.replacing(graph) as stream:
-        stream.write(model.SerializeToString())
 
 
-def _sample_requests(signatures: Signatures, trained: Trained, items: pa.Table, time: int) -> dict[str, Arrays]:
+def _sample_requests(
+    specs: dict[str, dict[str, Spec]], store: FeatureStore, items: pa.Table, time: int
+) -> dict[str, Arrays]:
     """One request for each signature, from the first user and items, and the commonest context."""
-    store, user = trained.features, next(stored.batches(trained.features.catalogue_uri("user")))[:1]
+    user = next(stored.batches(store.catalogue_uri("user")))[:1]
     row = {name: table[name][:1] for table in (user, items) for name in table.column_names} | {TIME: [time]}
     for field in store.schema.of_side("context"):
         if kind_of(field).has_vocabulary and field.size > 1:
             row[field.name] = store.tokens(field)[:1]
-    default = to_arrays(pa.table(row), signatures.specs[DEFAULT])
-    # NaN is legal for TF Serving, but most JSON tools refuse it.
-    default = {name: np.nan_to_num(values) if values.dtype.kind == "f" else values for name, values in default.items()}
-    candidates = items[ITEM][:_WARM_UP_CANDIDATES].to_numpy()[None]
-    request = to_arrays(pa.table(row).select([TIME]), signatures.specs[RANK]) | {CANDIDATES: candidates}
-    return {DEFAULT: default, RANK: {name: default.get(name, values) for name, values in request.items()}}
+    lists = {CANDIDATES: items[ITEM][:_WARM_UP_CANDIDATES].to_numpy()[None], LENGTH: np.array([10])}
+    requests = {}
+    for signature, inputs in specs.items():
+        request = to_arrays(pa.table(row), inputs) | {name: lists[name] for name in lists if name in inputs}
+        # NaN is legal for TF Serving, but most JSON tools refuse it.
+        requests[signature] = {name: np.nan_to_num(x) if x.dtype.kind == "f" else x for name, x in request.items()}
+    return requests

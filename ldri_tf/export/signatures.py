@@ -1,4 +1,6 @@
-"""The SavedModel's two signatures. Both end in the method's own `score_terms`."""
+"""The SavedModel's `serving_default` and `rank`. Both end in the method's own `score_terms`."""
+
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -7,11 +9,11 @@ from ldri_tf.activity.merging import latest
 from ldri_tf.activity.timeline import Timeline
 from ldri_tf.data.catalogue import blank_rows
 from ldri_tf.export.activity import ServedActivity
-from ldri_tf.export.catalogues import Catalogue
+from ldri_tf.export.catalogues import Catalogue, growing
 from ldri_tf.export.kinds import Encoder, input_spec
 from ldri_tf.export.raw_inputs import SecondsCheck, require, time_features
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ACTIVITY, RECENT_ITEMS, RECENT_TIMES, RELEASED, TIME, USER
+from ldri_tf.features.schema import ACTIVITY, ITEM, RECENT_ITEMS, RECENT_TIMES, RELEASED, TIME, USER
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.state import History
@@ -21,6 +23,8 @@ from ldri_tf.models.tensor_ops import TensorOps
 from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, RANK, Spec
 
 Inputs = dict[str, tf.Tensor]
+Functions = dict[str, tuple[Callable[[Inputs], Inputs], dict[str, Spec]]]
+"""By name, each with its inputs."""
 MAX_RECENT_ITEMS = 1_000
 
 
@@ -36,14 +40,15 @@ class Signatures:
         self.state = tf.Module()
         self.state.weights = list(method.variables)
         self.state.encoder = Encoder(store)
-        self.state.users = Catalogue(method, store, "user", stored.load(store.catalogue_uri("user")))
-        self.state.items = Catalogue(method, store, "item", items)
-        self.state.activity, activity = None, self.schema.active
-        if activity:
-            tables = Timeline(store).tables()
-            rows = pa.concat_tables([blank_rows(items.schema, pa.array([""])), items])
-            kept = tables if at_any_time else map(latest, tables)
-            self.state.activity = ServedActivity(self.schema, activity, kept, not at_any_time, rows)
+        tables = {"user": stored.load(store.catalogue_uri("user")), "item": items}
+        self.state.catalogues = {side: Catalogue(method, store, side, table) for side, table in tables.items()}
+        rows = pa.concat_tables([blank_rows(items.schema, pa.array([""])), items])
+        self.state.ids = growing(rows[ITEM].to_numpy())
+        self.state.starts = growing(self.schema.intervals.release_position(rows[RELEASED].to_numpy()))
+        assert self.schema.activity is not None
+        timeline, activity = Timeline(store).tables(), self.schema.active
+        kept = timeline if at_any_time else map(latest, timeline)
+        self.state.activity = ServedActivity(self.schema, self.schema.activity, kept, not at_any_time, rows)
 
         released = stored.load(store.catalogue_uri("item"), [RELEASED])[RELEASED].to_numpy()
         logged = np.array([self.schema.first_time, self.schema.last_time])
@@ -63,39 +68,37 @@ class Signatures:
         self.functions = {DEFAULT: self.serving_default, RANK: self.rank}
 
     def serving_default(self, inputs: Inputs) -> Scores:
-        inputs, intervals = self._checked(inputs), self.schema.intervals
+        inputs, intervals = self.checked(inputs), self.schema.intervals
         features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
         features |= time_features(intervals, inputs[TIME], intervals.release_position(inputs[RELEASED], TensorOps))
-        if self.state.activity:
+        if self.schema.active:
             features[ACTIVITY] = self.state.activity.of_rows(inputs)
         return self.method.score(features)
 
     def rank(self, inputs: Inputs) -> Scores:
-        inputs = self._checked(inputs)
-        rows = self._item_rows(inputs[CANDIDATES])
-        return self._score_candidates(inputs, inputs[CANDIDATES], rows) | {KNOWN: rows > 0}
+        inputs = self.checked(inputs)
+        rows = self.item_rows(inputs[CANDIDATES])
+        return self.score_candidates(inputs, rows, inputs[CANDIDATES]) | {KNOWN: rows > 0}
 
-    def _item_rows(self, ids: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(self.state.items.index.find_many(tf.reshape(ids, [-1])), tf.shape(ids))
+    def item_rows(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(self.state.catalogues["item"].index.find_many(tf.reshape(ids, [-1])), tf.shape(ids))
 
-    def _score_candidates(self, inputs: Inputs, ids: tf.Tensor, rows: tf.Tensor) -> Scores:
-        """The outputs [B, N] for the ids at these rows of the catalogue."""
-        state, shape, places = self.state, tf.shape(rows), tf.expand_dims(rows, 2)
-        shares = [state.users.terms(tf.reshape(state.users.index.find(inputs[USER]), [-1, 1, 1]))]
+    def score_candidates(self, inputs: Inputs, rows: tf.Tensor, ids: tf.Tensor | None = None) -> Scores:
+        """The outputs [B, N] for these rows of the catalogue. Requests with one time may share their rows [1, N]."""
+        state, users, places = self.state, self.state.catalogues["user"], tf.expand_dims(rows, 2)
+        shape = tf.stack([tf.size(inputs[USER]), tf.shape(rows)[1]])
+        shares = [users.terms(tf.reshape(users.index.find(inputs[USER]), [-1, 1, 1]))]
         if context := self.schema.of_side("context"):
             features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
             shares.append(
                 {name: tf.expand_dims(t, 1) for name, t in self.method.side_terms(features, "context").items()}
             )
-        of_items, flat = state.items.terms(places), {}
-        for name, term in add_terms([*shares, of_items]).items():
-            term = term if name in of_items else tf.broadcast_to(term, [shape[0], shape[1], *term.shape[2:]])
-            flat[name] = tf.reshape(term, [-1, *term.shape[2:]])
-
-        starts = tf.gather_nd(state.items.starts, places)
+        terms = add_terms([*shares, state.catalogues["item"].terms(places)])
+        flat = {name: _for_each_pair(term, shape) for name, term in terms.items()}
+        starts = tf.broadcast_to(tf.gather_nd(state.starts, places), shape)
         row_features = time_features(self.schema.intervals, tf.expand_dims(inputs[TIME], 1), starts)
-        if state.activity:
-            items, recent = state.activity.describe(ids, rows), self._recent(inputs)
+        if self.schema.active:
+            items, recent = state.activity.describe(rows, ids), self._recent(inputs)
             row_features[ACTIVITY] = state.activity.of_candidates(inputs[USER], inputs[TIME], items, recent)
         return {name: tf.reshape(score, shape) for name, score in self.method.score_terms(flat, row_features).items()}
 
@@ -107,12 +110,18 @@ class Signatures:
         message = f"{RECENT_ITEMS} and {RECENT_TIMES} must have one length, of at most {MAX_RECENT_ITEMS}."
         with tf.control_dependencies([require(fits, message)]):
             ids, times = tf.identity_n([ids, times])
-        return self.state.activity.recent(inputs[USER], inputs[TIME], ids, self._item_rows(ids), times)
+        return self.state.activity.recent(inputs[USER], inputs[TIME], ids, self.item_rows(ids), times)
 
-    def _checked(self, inputs: Inputs) -> Inputs:
+    def checked(self, inputs: Inputs) -> Inputs:
         """The inputs, behind checks of their times and lengths: TensorFlow would broadcast one of length 1."""
         lengths = tf.stack([tf.shape(x)[0] if x.shape.rank > 1 else tf.size(x) for x in inputs.values()])
         same = tf.equal(tf.reduce_min(lengths), tf.reduce_max(lengths))
         checks = [check(name, inputs[name]) for name, check in self._time_checks.items() if name in inputs]
         with tf.control_dependencies([require(same, "Every input must have the same number of rows."), *checks]):
             return dict(zip(inputs, tf.identity_n(list(inputs.values())), strict=True))
+
+
+def _for_each_pair(term: tf.Tensor, shape: tf.Tensor) -> tf.Tensor:
+    """[B or 1, N or 1, ...] as [B * N, ...]."""
+    inner = term.shape[2:]
+    return tf.reshape(tf.broadcast_to(term, tf.concat([shape, inner], 0) if inner else shape), [-1, *inner])

@@ -33,13 +33,28 @@ class FeatureStore:
         for name, vocabulary in vocabularies.items():
             stored.save(self._vocabulary_uri(name), vocabulary)
 
-    def copy_to(self, folder: str, catalogues: bool = True) -> None:
+    def copy_to(self, folder: str, *beginnings: str) -> None:
+        """All its files or, with `beginnings`, the schema, the vocabularies and those whose names begin so."""
         for path in files.walk(self.folder):
-            if catalogues or path.startswith(("schema", "vocabulary")):
+            if not beginnings or path.startswith(("schema", "vocabulary", *beginnings)):
                 files.link(f"{self.folder}/{path}", f"{folder}/{path}")
 
     def catalogue_uri(self, side: str) -> str:
         return f"{self.folder}/{side}s.parquet"
+
+    def unlisted_uri(self, side: str) -> str:
+        """The ids of a catalogue that its table lacks, if there are any."""
+        return f"{self.folder}/{side}s-unlisted.parquet"
+
+    @property
+    def live_ids_uri(self) -> str:
+        """In an export: the items of the catalogue that it holds."""
+        return f"{self.folder}/live-items.parquet"
+
+    @property
+    def retriever_uri(self) -> str:
+        """In an export with too many items to score them all."""
+        return f"{self.folder}/retriever.npz"
 
     @property
     def row_keys_uri(self) -> str:

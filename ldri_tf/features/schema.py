@@ -23,6 +23,7 @@ OUTPUTS = (*SCORES, "recency")
 LABEL, INTERVAL, DAY_NUMBER, HASH, PROPENSITY = "@label", "@interval", "@day", "@hash", "@propensity"
 REQUEST, OFFSET, ACTIVITY = "@request", "@offset", "@activity"
 USER_KEY, ITEM_KEY, TOPICS = "@user_key", "@item_key", "@topics"
+_RESERVED = (USER, ITEM, TIME, RELEASED, "item_ids", "top_k", RECENT_ITEMS, RECENT_TIMES)
 KEYS = {"user": USER_KEY, "item": ITEM_KEY}
 
 
@@ -106,15 +107,7 @@ def declare_fields(config: Config) -> list[Field]:
             fields.append(Field(name=IDS[side], column=getattr(log, side), side=side, kind="categorical"))
         for kind in FEATURE_KINDS:
             for column in getattr(section, kind):
-                taken = column in (
-                    USER,
-                    ITEM,
-                    TIME,
-                    RELEASED,
-                    "item_ids",
-                    RECENT_ITEMS,
-                    RECENT_TIMES,
-                ) or column.startswith("@")
+                taken = column in _RESERVED or column.startswith("@")
                 name = f"{side}_{column}" if taken or uses[column] > 1 else column
                 fields.append(
                     Field(

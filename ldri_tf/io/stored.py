@@ -1,5 +1,6 @@
 """Arrow tables that we store ourselves, as Parquet."""
 
+import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -61,15 +62,21 @@ def save_arrays(uri: str, arrays: dict[str, Any]) -> None:
         np.savez(stream, **arrays)
 
 
-def load_arrays(uri: str) -> Arrays:
+def load_arrays(uri: str, names: Sequence[str] = ()) -> Arrays:
     with files.open_file(uri) as stream:
-        return dict(np.load(stream))
+        arrays = np.load(stream)
+        return {name: arrays[name] for name in names or arrays}
 
 
 def save_array(uri: str, values: np.ndarray) -> None:
     """One array, which a reader can map into memory."""
     with files.open_file(uri, "wb") as stream:
         np.save(stream, values)
+
+
+def map_array(uri: str) -> np.ndarray:
+    """From `save_array`. On a disk, only the parts that are used are read."""
+    return np.load(uri, "r") if files.is_local(uri) else np.load(io.BytesIO(files.read_bytes(uri)))
 
 
 def decoded(column: pa.ChunkedArray) -> pa.Array:

@@ -93,7 +93,7 @@ class TextFile(Format):
         raise NotImplementedError
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
+    def _open(self) -> Iterator[pa.NativeFile]:
         with open_bytes(self.name) as stream:
             yield pa.transcoding_input_stream(pa.input_stream(stream), self._transcoded_from or "utf8", "utf8")
 
@@ -109,10 +109,18 @@ class TextFile(Format):
             raise InputError(f"{self.name} is empty. Export it again, or leave it out of `path`.")
         return text.splitlines(keepends=True)[:30]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether reading can start anywhere in it."""
+        return not (self._transcoded_from or is_compressed(self.name))
+
     def spans(self) -> list[Span]:
-        if self._transcoded_from or is_compressed(self.name):
-            return [Span()]
-        return [span for span, _ in self._blocks(_STEPS)]
+        return [span for span, _ in self._blocks(_STEPS)] if self.is_plain else [Span()]
+
+    def limit_to(self, lines: Span) -> None:
+        """Take only these whole lines of a plain file for its body."""
+        start, row = max(lines.start, self._body.start), max(lines.first_row, self._body.first_row)
+        self._body = Span(start, max(lines.start + (lines.length or 0) - start, 0), row)
 
     def read(self, span: Span, columns: list[str], small: bool) -> Iterator[Rows]:
         if span.length is None:
@@ -140,10 +148,13 @@ class TextFile(Format):
 
     def _steps(self) -> Iterator[pa.Array]:
         """The body's records. Every file is first read in this way, from its start."""
-        start, _, row = self._body
+        start, limit, row = self._body
         text, blank = b"", 0
         with self._open() as stream:
-            stream.read(start)
+            if limit is None:
+                stream.read(start)
+            else:
+                stream = stream.get_stream(start, limit)
             more = stream.read(BLOCK_BYTES // _STEPS)
             while text := text + more:
                 more = stream.read(BLOCK_BYTES // _STEPS)

@@ -1,6 +1,6 @@
 """The tensors that a model takes. Lists of codes are ragged, except in training, where XLA needs them padded."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import pyarrow as pa
 
@@ -20,10 +20,12 @@ from ldri_tf.features.schema import (
     Schema,
 )
 from ldri_tf.legacy_keras import tf
+from ldri_tf.models.backbones.additive import Terms
 
 Features = Mapping[str, tf.Tensor]
 """By field name: codes [B], lists of codes [B, L], or vectors [B, size]."""
 PADDING = -1
+ROWS_AT_ONCE = 4096
 
 
 def field_spec(field: Field) -> tf.TensorSpec | tf.RaggedTensorSpec:
@@ -63,6 +65,15 @@ def to_tensor(column: pa.Array) -> tf.Tensor | tf.RaggedTensor:
 
 def to_tensors(encoded: Encoded) -> dict[str, tf.Tensor]:
     return {name: to_tensor(column) for name, column in encoded.items()}
+
+
+def terms_in_chunks(side_terms: Callable[[Features], Terms], encoded: Encoded) -> Terms:
+    """`Method.side_terms` of any number of rows."""
+    parts = []
+    for start in range(0, len(next(iter(encoded.values()))), ROWS_AT_ONCE):
+        chunk = {name: column[start : start + ROWS_AT_ONCE] for name, column in encoded.items()}
+        parts.append(side_terms(to_tensors(chunk)))
+    return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}
 
 
 def padded(codes: tf.Tensor | tf.RaggedTensor, field: Field) -> tf.Tensor:

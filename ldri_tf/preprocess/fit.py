@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ldri_tf.activity.keys import horizon
 from ldri_tf.data import validation
-from ldri_tf.data.catalogue import blank_rows, joined_values, latest_versions, versions_uri
+from ldri_tf.data.catalogue import joined_values, save_catalogue
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.shapes.live_items import TRAINING_GROUP
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
@@ -17,7 +17,6 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import Fitted, kind_of
 from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
 from ldri_tf.io import files, stored
-from ldri_tf.io.lookup import Lookup
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
 from ldri_tf.preprocess.parts import PartReader
@@ -62,10 +61,7 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
             latest = stored.read_ipc(uris[statistics.latest_key(side)])
             stored.save(store.catalogue_uri(side), latest.drop_columns([TIME, HASH]).sort_by(IDS[side]))
     if first_seen := PartReader(job).first_seen:
-        for uri in filter(files.is_file, [store.catalogue_uri("item"), versions_uri(store, "item")]):
-            filled = first_seen.fill(stored.load(uri))
-            files.remove(uri)  # It may be a link.
-            stored.save(uri, filled)
+        first_seen.fill_catalogue(store)
     if job.config.interactions.positives_only:
         counts["not_live"] = counts["kept"] - sum(splits[name].positives for name in SPLITS if name in splits)
     stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
@@ -75,21 +71,13 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
 
 def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
     """Store a table twice: encoded, for the third pass, and as it is, for scoring."""
-    id_field, *joined = store.schema.of_side(side)
+    _, *joined = store.schema.of_side(side)
     encoded = in_threads(lambda field: FeatureStore(store.folder).encode_values(field, _column(field, job)), joined)
     stored.save(job.table_uri(side, "encoded"), pa.table(list(encoded), [field.name for field in joined]))
-    has_versions = job.config.side(side).as_of is not None
-    if not (lacks_ids or has_versions):
+    if lacks_ids or job.config.side(side).as_of:
+        save_catalogue(store, side, stored.load(job.table_uri(side)))
+    else:
         files.link(job.table_uri(side), store.catalogue_uri(side))
-        return
-    catalogue = stored.load(job.table_uri(side))
-    if has_versions:
-        files.copy(job.table_uri(side), versions_uri(store, side))
-        catalogue = latest_versions(catalogue)
-    # The model knows some ids that the table lacks, so `rank` must too.
-    known = store.tokens(id_field)
-    unlisted = known.filter(Lookup(catalogue[id_field.name]).find(known) < 0)
-    stored.save(store.catalogue_uri(side), pa.concat_tables([catalogue, blank_rows(catalogue.schema, unlisted)]))
 
 
 def _column(field: Field, job: Job) -> pa.Array:

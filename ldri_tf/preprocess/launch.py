@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from ldri_tf import progress
-from ldri_tf.artifacts.run_folder import Prepared
+from ldri_tf.artifacts.run_folder import Bookmarks, Prepared
 from ldri_tf.config import Config
 from ldri_tf.data.entity_tables import open_table
 from ldri_tf.data.interactions import open_log
@@ -15,6 +15,7 @@ from ldri_tf.errors import InputError
 from ldri_tf.features.activity import ActivitySpec
 from ldri_tf.features.schema import ENTITIES, Field
 from ldri_tf.io import files, stored
+from ldri_tf.io.bookmarks import bookmark_at_end
 from ldri_tf.io.sources import Source
 from ldri_tf.io.tables import Table
 from ldri_tf.io.text_blocks import BLOCK_BYTES
@@ -34,6 +35,13 @@ class Inputs(NamedTuple):
     def stamps(self) -> list[list[str]]:
         """Text that changes when any input does."""
         return [table.stamps() for table in self.every_table]
+
+    def bookmarks(self) -> Bookmarks:
+        log = self.logs["log"]
+        return Bookmarks(
+            log={source.uri: bookmark_at_end(log, source) for source in log.sources if source.uri},
+            tables={side: table.stamps() for side, table in self.tables.items()},
+        )
 
 
 def open_inputs(config: Config) -> Inputs:
@@ -60,6 +68,7 @@ def launch(
     from ldri_tf.preprocess.pipeline import run_pipeline
 
     job = Job(Config.model_validate(config.settings()), fields, activity, result, inputs.logs, inputs.tables)
+    result.bookmarks = inputs.bookmarks()
     _spill_to_files(inputs.every_table, job)
     with _watching(job):
         run_pipeline(job, beam_flags)

@@ -26,8 +26,7 @@ def survey(parts: list[Part], job: Job, summary: LogSummary) -> LogSummary:
     """Store the first-seen times, the live items and the activity timeline. Returns `summary`, with `activity`."""
     reader, store, spec = PartReader(job), job.result.features, job.activity
     columns, clicked = _read(sorted(part for part in parts if part.log == "log"), reader, summary)
-    if spec.enabled:
-        stored.save_array(store.row_keys_uri, np.sort(row_keys(columns[HASH], columns[LABEL], columns[_CONTEXT])))
+    stored.save_array(store.row_keys_uri, np.sort(row_keys(columns[HASH], columns[LABEL], columns[_CONTEXT])))
     if spec.main_topic is None:  # A warm start's spec comes with its topics.
         sampled = columns[_IS_TRAINING] & (columns[HASH] % (len(columns[HASH]) // _SAMPLE_ROWS + 1) == 0)
         spec = choose_topics(spec, columns[TOPICS][sampled])

@@ -38,7 +38,8 @@ def evaluate_candidate(
     run: RunFolder, export: str, registry: Registry, settings: Gate, given_rows: Sequence[Any]
 ) -> Verdict:
     """The verdict on an export, with every check and its figures."""
-    live = registry.stable
+    stable = registry.stable
+    live = stable and registry.original(stable)  # A refresh may be gone before the gate has finished.
     exports = [export, live.folder] if live else [export]
     rows = unseen_rows(run, [metadata for folder in exports if (metadata := versions.metadata(folder))], given_rows)
     if rows is None:
@@ -59,8 +60,8 @@ def evaluate_candidate(
     verdict = verdict_of(checks, export, registry.base)
     verdict["rows"], verdict["coverage"] = len(rows), trial.coverage
     verdict["gauc"] = average(trial.candidate_requests)["gauc"]
-    if live:
-        verdict["live_version"] = live.number
+    if stable and live:
+        verdict["live_version"] = stable.number
         verdict["drift"] = drift(features_of(live.folder), rows) if live.metadata.data else None
     return verdict
 

@@ -6,7 +6,9 @@ from typing import Any, TypedDict
 
 import yaml
 
+from ldri_tf import progress
 from ldri_tf.artifacts import versions
+from ldri_tf.artifacts.locks import locked
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config.base import Section
@@ -15,7 +17,8 @@ from ldri_tf.config_file import Overrides, apply_overrides, validate
 from ldri_tf.errors import InputError, Refused
 from ldri_tf.io import files
 from ldri_tf.release import registry as changes
-from ldri_tf.release.registry import Registry, ReleaseInfo
+from ldri_tf.release.refresh import publish_refresh, refresh_export
+from ldri_tf.release.registry import Registry, ReleaseInfo, check_base
 from ldri_tf.release.verdict import Check, Verdict, verdict_of
 
 Folder = str | os.PathLike[str]
@@ -31,6 +34,7 @@ class VersionSummary(TypedDict):
     version: int
     labels: list[str]
     copy_of: int | None
+    refreshed: str | None
     withdrawn: bool
     gate_gauc: float | None
     timezone: str | None
@@ -82,6 +86,7 @@ def push(
         while verdict is None:  # Another push or a rollback came first, and changed the version to beat.
             verdict = _attempt(run, Registry(base), settings, rows, canary)
         if verdict["passed"]:
+            _follow_with_refresh(run, base, settings, verdict)
             verdict["retired"] = changes.prune(base, max(keep, 1))
     if not verdict["passed"]:
         failed = " ".join(f"{check['name']}: {check['detail']}" for check in verdict["checks"] if not check["passed"])
@@ -96,6 +101,7 @@ def _attempt(run: RunFolder, registry: Registry, settings: Gate, rows: list[Any]
     if registry.versions:
         changes.write_model_config(registry.base)  # A command that was killed may not have come this far.
     current = registry.canary if canary else registry.stable
+    was_refreshed = registry.stable and registry.stable.metadata.refreshed
     if current and current.metadata.fingerprint == metadata.fingerprint:
         verdict = verdict_of([], export, registry.base)
         verdict["version"], verdict["already_live"] = current.number, True
@@ -108,6 +114,8 @@ def _attempt(run: RunFolder, registry: Registry, settings: Gate, rows: list[Any]
         verdict = evaluate_candidate(run, export, registry, settings, rows)
     files.write_json(run.verdict_uri, verdict)  # Before the version, so that the next run knows of this base.
     if verdict["passed"]:
+        if was_refreshed:
+            _catch_up(run)
         info = ReleaseInfo(canary=canary, gauc=verdict["gauc"], coverage=verdict["coverage"])
         number = changes.release(registry, export, info)
         if number is None:
@@ -117,9 +125,31 @@ def _attempt(run: RunFolder, registry: Registry, settings: Gate, rows: list[Any]
     return verdict
 
 
+def _follow_with_refresh(run: RunFolder, base: str, settings: Gate, verdict: Verdict) -> None:
+    """The gate judges the export that the training wrote. If the run has a refresh of it, that is served."""
+    with locked(run.exports):
+        export = versions.latest(run.exports)
+        for number in publish_refresh(base, export, settings.min_coverage):
+            verdict["version"] = number
+            verdict.pop("already_live", None)
+            files.write_json(run.verdict_uri, verdict)
+
+
+def _catch_up(run: RunFolder) -> None:
+    """Where refreshes keep the live model current, its successor must not forget what came during the training."""
+    try:
+        with locked(run.exports):
+            refresh_export(run, Registry(run.exports).versions[-1])
+    except InputError as error:
+        progress.say(f"push: the export is released without a refresh, because {error}")
+
+
 def _current_export(run: RunFolder) -> tuple[str, ExportMetadata]:
-    export = versions.latest(run.exports)
-    metadata = versions.metadata(export)
+    """As its training wrote it."""
+    with locked(run.exports):
+        exports = Registry(run.exports)
+        export = exports.original(exports.versions[-1]).folder if exports.versions else ""
+    metadata = versions.metadata(export) if export else None
     if metadata is None or metadata.model != run.require(Trained).model:
         raise InputError(f"{run.root} has no export of its current model. Run `ldri export` first.")
     return export, metadata
@@ -130,15 +160,6 @@ def _withdrawal(registry: Registry, metadata: ExportMetadata) -> Check:
     if registry.withdrawn.isdisjoint({metadata.model, metadata.fingerprint}):
         detail = "It descends by warm start from a model that was rolled back. The next training starts cold."
     return Check(name="rolled back", passed=False, detail=detail, gauc_change=None)
-
-
-def check_base(base: Folder, output: Folder) -> str:
-    """The base path's URI, if a push can write there."""
-    uri, run = files.absolute(base), RunFolder(output)
-    if files.is_file(uri) or uri in (run.root, run.exports):
-        raise InputError(f"{uri} cannot be a base path. Give a folder outside the run, for the released versions.")
-    Registry(uri).server_path()
-    return uri
 
 
 def _gate_of(run: RunFolder) -> dict[str, Any]:
@@ -180,6 +201,7 @@ def list_versions(base: Folder) -> list[VersionSummary]:
             version=version.number,
             labels=[label for label, number in registry.labels.items() if number == version.number],
             copy_of=version.release.copy_of,
+            refreshed=version.metadata.refreshed or None,
             withdrawn=registry.is_withdrawn(version.metadata),
             gate_gauc=version.release.gauc,
             timezone=version.metadata.config.get("timezone"),

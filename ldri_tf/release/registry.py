@@ -3,14 +3,17 @@
 1. Every change adds a version with the next number, under the base's lock. No version is ever altered.
 2. `canary` is the highest version. `stable` is the highest that was not pushed as a canary, or else the first.
 3. A rollback adds a copy of an earlier version, and withdraws everything in between.
-4. What is withdrawn, or descends from it by warm start, is never released again, unless a rollback restores it.
+4. A refresh takes the place, and the labels, of a live version of its model. That is the one exception to rule 2.
+5. What is withdrawn, or descends from it by warm start, is never released again, unless a rollback restores it.
 
 All of this is read from `ReleaseInfo` inside the versions, so adding one is the only step that counts. A killed
 command has changed nothing, or has only the model config left to write, which the next command does.
 """
 
 import functools
-from collections.abc import Iterator
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -19,7 +22,7 @@ from pydantic import BaseModel
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.locks import locked
 from ldri_tf.artifacts.model_config import ModelConfig
-from ldri_tf.artifacts.run_folder import FORMAT, read_versioned
+from ldri_tf.artifacts.run_folder import FORMAT, RunFolder, read_versioned
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.errors import InputError
 from ldri_tf.io import files
@@ -35,6 +38,8 @@ class ReleaseInfo(BaseModel):
     base: str | None = None
     """The number and the base path under which it was written."""
     canary: bool = False
+    beside_canary: bool = False
+    """Whether it is a refresh of the stable version, which left the canary's label where it was."""
     copy_of: int | None = None
     withdrawn: list[str] = []
     """Every export and model that was withdrawn by then."""
@@ -70,7 +75,7 @@ class Registry:
 
     @property
     def canary(self) -> Version | None:
-        return self.versions[-1] if self.versions else None
+        return next((version for version in reversed(self.versions) if not version.release.beside_canary), self.stable)
 
     @property
     def stable(self) -> Version | None:
@@ -83,6 +88,25 @@ class Registry:
     @property
     def labels(self) -> dict[str, int]:
         return {"stable": self.stable.number, "canary": self.canary.number} if self.stable and self.canary else {}
+
+    @property
+    def live_models(self) -> list[str]:
+        """The fingerprints of the stable version and of the canary, which no refresh changes."""
+        return [version.metadata.fingerprint for version in (self.stable, self.canary) if version]
+
+    def live(self, fingerprint: str) -> Version | None:
+        return next((v for v in (self.stable, self.canary) if v and v.metadata.fingerprint == fingerprint), None)
+
+    def original(self, version: Version) -> Version:
+        """The export that a refresh was made from, if that is here. Otherwise the version itself."""
+        alike = (
+            other for other in reversed(self.versions) if other.metadata.fingerprint == version.metadata.fingerprint
+        )
+        return (
+            next((other for other in alike if not other.metadata.refreshed), version)
+            if version.metadata.refreshed
+            else version
+        )
 
     @functools.cached_property
     def withdrawn(self) -> set[str]:
@@ -123,28 +147,55 @@ class Registry:
         return self.base if configured in ours else configured
 
 
+def check_base(base: str | os.PathLike[str], output: str | os.PathLike[str]) -> str:
+    """The base path's URI, if a push can write there."""
+    uri, run = files.absolute(base), RunFolder(output)
+    if files.is_file(uri) or uri in (run.root, run.exports):
+        raise InputError(f"{uri} cannot be a base path. Give a folder outside the run, for the released versions.")
+    Registry(uri).server_path()
+    return uri
+
+
 def release(seen: Registry, export: str, info: ReleaseInfo) -> int | None:
     """Add a copy of an export as the next version. Returns its number, or None if the base is no longer as `seen`."""
+    seen_models = seen.live_models
     with _staged(export, seen.base) as staged, locked(seen.base):
         registry = Registry(seen.base)
-        if registry.labels != seen.labels:
+        if registry.live_models != seen_models:
             return None
         is_canary = info.canary and bool(registry.versions)
         return _commit(registry, staged, info.model_copy(update={"canary": is_canary}), registry.withdrawn)
+
+
+def release_refresh(base: str, export: str, fingerprint: str) -> int | None:
+    """Add a refresh in the place of its model's live version. Returns its number, or None if that model has gone."""
+    with _staged(export, base, files.link) as staged, locked(base):
+        registry = Registry(base)
+        if (live := registry.live(fingerprint)) is None:
+            return None
+        info = ReleaseInfo(gauc=live.release.gauc, coverage=live.release.coverage, canary=live is not registry.stable)
+        info.beside_canary = live is not registry.canary
+        number = _commit(registry, staged, info, registry.withdrawn)
+        _remove_superseded(base)
+        return number
 
 
 def restore(base: str, number: int | None) -> tuple[Version, Version]:
     """Add a copy of a version, by default of the fallback. Returns that copy, and the version that it displaced."""
     with locked(base):
         registry = Registry(base)
-        highest, served = registry.versions[-1], ModelConfig(base).labels
+        highest, served = registry.canary or registry.versions[-1], ModelConfig(base).labels
         if number is None and highest.release.copy_of and served.get("stable", highest.number) < highest.number:
             write_model_config(base)  # A rollback was killed before this. Another would go one step too far.
             return highest, registry.numbered(served["canary"])
         target = registry.fallback if number is None else registry.numbered(number)
         if target is None:
             raise InputError(f"{base} has no earlier version to go back to. `ldri versions` lists what it holds.")
-        later = [version.metadata for version in registry.versions if version.number > target.number]
+        later = [
+            version.metadata
+            for version in registry.versions
+            if version.number > target.number or version is registry.canary
+        ]
         withdrawn = registry.withdrawn | {name for export in later for name in (export.fingerprint, export.model)}
         info = ReleaseInfo(copy_of=target.number, gauc=target.release.gauc, coverage=target.release.coverage)
         with _staged(target.folder, base) as staged:
@@ -153,10 +204,10 @@ def restore(base: str, number: int | None) -> tuple[Version, Version]:
 
 
 @contextmanager
-def _staged(export: str, base: str) -> Iterator[str]:
+def _staged(export: str, base: str, transfer: Callable[[str, str], None] = files.copy) -> Iterator[str]:
     with versions.staging(base) as staged:
         for path in files.walk(export):
-            files.copy(f"{export}/{path}", f"{staged}/{path}")
+            transfer(f"{export}/{path}", f"{staged}/{path}")
         yield staged
 
 
@@ -180,23 +231,40 @@ def write_model_config(base: str, server_path: str | None = None) -> None:
     with locked(base):
         registry = Registry(base)
         if registry.stable:
-            labelled = sum(number >= registry.stable.number for number in versions.numbers(base))
-            ModelConfig(base).save(server_path or registry.server_path(), labelled + 1, registry.labels)
+            labelled = sum(number >= min(registry.labels.values()) for number in versions.numbers(base))
+            # A refresh adds a version for each label.
+            spare = len(set(registry.live_models)) if registry.versions[-1].metadata.refreshed else 1
+            ModelConfig(base).save(server_path or registry.server_path(), labelled + spare, registry.labels)
 
 
 def prune(base: str, keep: int) -> list[int]:
-    """Remove all but the `keep` highest versions. Returns the numbers that went.
+    """Remove all but the `keep` highest versions, not counting refreshes. Returns the numbers that went.
 
-    Those that the server has loaded stay, and so do the fallback and any that no push wrote.
+    Those that the server has loaded stay, and so do the fallback and any that no push wrote. A refresh stays
+    as long as its original does.
     """
     with locked(base):
         registry, present = Registry(base), versions.numbers(base)
-        kept = {version.number for version in registry.versions[-keep:]} | set(ModelConfig(base).wanted(present))
+        gated = [version for version in registry.versions if not version.metadata.refreshed]
+        kept = {version.number for version in gated[-keep:]} | set(ModelConfig(base).wanted(present))
         kept |= {registry.fallback.number} if registry.fallback else set()
+        kept |= {registry.original(version).number for version in registry.versions if version.number in kept}
+        kept |= {version.number for version in registry.versions if registry.original(version).number in kept}
         old = [number for number in present if number not in kept and files.is_file(f"{base}/{number}/{_RELEASE_INFO}")]
         for number in old:
             versions.remove(base, number)
         return old
+
+
+def _remove_superseded(base: str) -> None:
+    """Of a model's refreshes only the last stays, and while it is live the one before, which a server may still use."""
+    registry, later = Registry(base), Counter[str]()
+    for version in reversed(registry.versions):
+        if version.metadata.refreshed and version.release.version is not None:
+            later[fingerprint := version.metadata.fingerprint] += 1
+            if later[fingerprint] > (2 if registry.live(fingerprint) else 1):
+                versions.remove(base, version.number)
+    write_model_config(base)
 
 
 def remove(base: str, number: int) -> None:

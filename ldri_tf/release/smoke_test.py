@@ -33,7 +33,7 @@ def main(folder: str, features: str, *exports: str) -> None:
         if not servable.warm_ups:
             sys.exit("it has no warm-up requests")
         if metadata:
-            _rewind(servable, FeatureStore(f"{export}/{versions.EXTRA}/features"), FeatureStore(features))
+            _rewind(servable, versions.features(export), FeatureStore(features))
         widest = max(1, *(spec.shape[-1] for spec in servable.specs(DEFAULT).values()))
         step, probability = min(_ROWS_AT_ONCE, _VALUES_AT_ONCE // widest), metadata.probability if metadata else "score"
         parts = [
@@ -49,8 +49,8 @@ def _rewind(servable: Servable, exported: FeatureStore, run: FeatureStore) -> No
     """An export's own state has seen the labels of the gate's rows."""
     if wanted := exported.schema.active:
         tables = adapted(Timeline(run), wanted, exported.schema.intervals)
-        for name, values in variable_values(tables, is_latest=False):
-            servable.assign(variable_name(name), values)
+        for table in tables:
+            servable.assign({variable_name(name): values for name, values in variable_values([table], is_latest=False)})
 
 
 def _score(servable: Servable, held: pa.Table, logged: pa.Table, probability: str) -> Arrays:

@@ -11,8 +11,9 @@ from ldri_tf.artifacts.snapshot import Snapshot
 from ldri_tf.config import Config
 from ldri_tf.config.reading import is_frame
 from ldri_tf.data.shapes.listed import ListedTable
-from ldri_tf.errors import InputError
+from ldri_tf.errors import InputError, examples
 from ldri_tf.io import stored
+from ldri_tf.scoring.recommendations import Recommending, every_user, small_blocks, users_table
 from ldri_tf.scoring.tables import ADDED, TableScorer, kept_names
 
 
@@ -99,6 +100,35 @@ class Model:
         if split not in scored.metrics:
             raise InputError(f"{self.folder} has no {split!r} rows. It has: {', '.join(scored.metrics) or 'none'}.")
         return stored.load(scored.table_uri(split)).to_pandas()
+
+    def recommend(self, users: Any = None, k: int = 10, time: Any = None, **context: Any) -> pd.DataFrame:
+        """Each user's best live items among those not yet liked.
+
+        Args:
+            users: An id, a list of ids, or a DataFrame with the config's user column and any context columns.
+                By default, every user.
+            k: The length of each list.
+            time: Unix seconds, a datetime or an ISO time. Now by default.
+            context: Context columns that are the same for all. One that is left out is missing.
+
+        Returns:
+            The config's user and item columns as text, with `rank` from 1 and `score`.
+
+        Example:
+            >>> list(ldri_tf.load("runs/news").recommend(["003"], k=3, time="2024-04-05T12:00")["rank"])
+            [1, 2, 3]
+        """
+        scorer, log = self._scorer, self.config.interactions
+        task = Recommending(scorer, k, time)
+        if unknown := context.keys() - set(log.feature_columns):
+            raise InputError(f"The model has no context {examples(unknown)}. It has: {examples(log.feature_columns)}.")
+        if users is None:
+            users = every_user(scorer).to_pandas()
+        if not is_frame(users):
+            users = pd.DataFrame({log.user: list(users) if pd.api.types.is_list_like(users) else [users]})
+        users = users.assign(**{name: [value] * len(users) for name, value in context.items()})
+        blocks = small_blocks(users_table(scorer, [users]), k)
+        return pa.concat_tables([task.empty, *(task(scorer, block) for block in blocks)]).to_pandas()
 
     def score(self, rows: Any) -> pd.DataFrame:
         """Score rows with the config's user, item, time and context columns.

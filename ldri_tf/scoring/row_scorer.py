@@ -1,31 +1,19 @@
 """Scores for raw rows, with each distinct user's and item's share computed once."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
 from ldri_tf.activity.keys import field_keys
 from ldri_tf.data.joining import Column
 from ldri_tf.features.activity import text_keys
-from ldri_tf.features.encoding import Encoded, FeatureStore
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import DAY_NUMBER, IDS, INTERVAL, KEYS, OUTPUTS, RELEASED, TIME, TOPICS, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.rows import load_state, with_activity
 from ldri_tf.models.backbones.additive import Terms, add_terms
-from ldri_tf.models.batches import Features, field_spec, to_tensors
+from ldri_tf.models.batches import ROWS_AT_ONCE, Features, field_spec, terms_in_chunks
 from ldri_tf.models.methods.base import Method, Scores
-
-_ROWS_AT_ONCE = 4096
-
-
-def terms_in_chunks(side_terms: Callable[[Features], Terms], encoded: Encoded) -> Terms:
-    """`Method.side_terms` of any number of rows."""
-    parts = []
-    for start in range(0, len(next(iter(encoded.values()))), _ROWS_AT_ONCE):
-        chunk = {name: column[start : start + _ROWS_AT_ONCE] for name, column in encoded.items()}
-        parts.append(side_terms(to_tensors(chunk)))
-    return {name: tf.concat([part[name] for part in parts], axis=0) for name in parts[0]}
 
 
 class RowScorer:
@@ -60,8 +48,8 @@ class RowScorer:
             specs = tf.nest.map_structure(lambda x: tf.TensorSpec([None, *x.shape[1:]], x.dtype), (shares, rows))
             self._finish = tf.function(self._score, autograph=False).get_concrete_function(*specs)
         parts = [
-            self._finish(shares, {name: tf.constant(values[at : at + _ROWS_AT_ONCE]) for name, values in rows.items()})
-            for at in range(0, len(time), _ROWS_AT_ONCE)
+            self._finish(shares, {name: tf.constant(values[at : at + ROWS_AT_ONCE]) for name, values in rows.items()})
+            for at in range(0, len(time), ROWS_AT_ONCE)
         ]
         return [np.concatenate([part[name] for part in parts]) for name in OUTPUTS]
 

@@ -1,7 +1,7 @@
 """Scores for the blocks of a user's table, beside its own columns."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from ldri_tf.io.formats import plain_name
 from ldri_tf.io.tables import Block, Table
 
 if TYPE_CHECKING:
+    from ldri_tf.scoring.recommender import Recommender
     from ldri_tf.scoring.row_scorer import RowScorer
 
 ADDED = pa.schema(dict.fromkeys(OUTPUTS, pa.float32()) | {"release_interval": pa.int32()})
@@ -29,6 +30,7 @@ class TableScorer:
         self._snapshot, self.trained = snapshot, snapshot.trained
         self.config, self.store = Config.from_stored(self.trained.config), self.trained.features
         self.joiner = Joiner(self.config, self.store)
+        self._recommender: Recommender | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._snapshot,)
@@ -60,6 +62,14 @@ class TableScorer:
         scores = self._score_rows(columns, time, interval)
         return pa.table([*scores, pa.array(interval, mask=interval == intervals.count)], schema=ADDED)
 
+    def recommender(self, time: int) -> "Recommender":
+        """The last one is kept."""
+        from ldri_tf.scoring.recommender import Recommender
+
+        if self._recommender is None or not self._recommender.holds_at(time):
+            self._recommender = Recommender(self.trained, self.config, time)
+        return self._recommender
+
     @functools.cached_property
     def _score_rows(self) -> "RowScorer":
         from ldri_tf.models.storage import load_method
@@ -77,12 +87,12 @@ def column_names(table: Table) -> list[str]:
     return names
 
 
-def kept_names(columns: list[Any]) -> dict[Any, Any]:
+def kept_names(columns: list[Any], added: Sequence[str] = ADDED.names) -> dict[Any, Any]:
     """Each input column's name in the output: its own, or with `input_` in front until it is no other's."""
-    taken, names = {*columns, *ADDED.names}, {}
+    taken, names = {*columns, *added}, {}
     for column in columns:
         name = column
-        while column in ADDED.names and name in taken:
+        while column in added and name in taken:
             name = f"input_{name}"
         names[column] = name
     return names

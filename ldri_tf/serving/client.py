@@ -11,7 +11,7 @@ from ldri_tf.artifacts.model_config import MODEL_NAME
 from ldri_tf.errors import InputError, ServingError, examples, quote
 from ldri_tf.features.schema import ITEM, OUTPUTS, RECENT_ITEMS, RECENT_TIMES, TIME, USER
 from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, recent_arrays, row_to_arrays
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, RANK, Arrays, Spec, specs_of
+from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, LENGTH, RANK, RECOMMEND, Arrays, Spec, check_k, specs_of
 from ldri_tf.serving.transports import Grpc, Rest
 
 T = TypeVar("T")
@@ -140,6 +140,30 @@ class Client:
         ranked = {ITEM: [items[n] for n in order.tolist()]} | {name: values[order] for name, values in scores.items()}
         return pd.DataFrame(ranked, order, copy=False)
 
+    def recommend(
+        self,
+        user: Any,
+        k: int = 10,
+        time: Any = None,
+        *,
+        recent_items: Sequence[Any] = (),
+        recent_times: Sequence[Any] = (),
+        **context: Any,
+    ) -> pd.DataFrame:
+        """The best `k` live items that a user has not liked yet, through `recommend`. The rest is as for `rank`.
+
+        Returns:
+            `item_id`, `rank` from 1, and `score`. There are fewer than `k` if no more are left.
+        """
+
+        def call(specs: dict[str, Spec]) -> Arrays:
+            request = self._request(specs, user, time, recent_items, recent_times, context)
+            return self._predict(RECOMMEND, request | {LENGTH: np.array([check_k(k)])})
+
+        reply = self._following_versions(RECOMMEND, call)
+        ids = [text.decode() if isinstance(text, bytes) else text for text in reply[CANDIDATES][0] if text]
+        return pd.DataFrame({ITEM: ids, "rank": np.arange(1, len(ids) + 1), "score": reply["score"][0, : len(ids)]})
+
     def _request(
         self,
         specs: dict[str, Spec],
@@ -151,7 +175,9 @@ class Client:
     ) -> Arrays:
         """The inputs that describe the user and the moment."""
         given = {USER: user, TIME: int(clock.time()) if time is None else time} | context
-        single = {name: spec for name, spec in specs.items() if name not in (CANDIDATES, RECENT_ITEMS, RECENT_TIMES)}
+        single = {
+            name: spec for name, spec in specs.items() if name not in (CANDIDATES, LENGTH, RECENT_ITEMS, RECENT_TIMES)
+        }
         if unknown := context.keys() - single.keys():
             raise InputError(f"The model has no context {examples(unknown)}. Its inputs are {examples(single, 40)}.")
         request = row_to_arrays(given, single, self.timezone)
@@ -163,7 +189,9 @@ class Client:
 
     def _following_versions(self, signature: str, call: Callable[[dict[str, Spec]], T]) -> T:
         """Call with the signature's inputs, and again if that fails because a new version takes others."""
-        specs = (self._specs or self.metadata())[signature]
+        specs = self._specs.get(signature) or self.metadata().get(signature)
+        if specs is None:
+            raise ServingError(f"The served model has no `{signature}` signature. Train and push it again.")
         try:
             return call(specs)
         except (ServingError, InputError) as error:

@@ -37,7 +37,7 @@ def fill(tensors: Any, arrays: Arrays) -> None:
         tensor.dtype = dtype.as_datatype_enum
         for size in array.shape:
             tensor.tensor_shape.dim.add(size=size)
-        getattr(tensor, _FIELDS[dtype]).extend([text.encode() for text in values] if dtype == tf.string else values)
+        getattr(tensor, _FIELDS[dtype]).extend(map(tf.compat.as_bytes, values) if dtype == tf.string else values)
 
 
 def read(tensors: Any) -> Arrays:

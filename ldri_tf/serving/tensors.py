@@ -5,17 +5,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ldri_tf.errors import InputError, quote
 from ldri_tf.features.numeric import vector_matrix
 from ldri_tf.io.stored import Arrays, one_array
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
-KNOWN = "known"
+RECOMMEND, KNOWN = "recommend", "known"
+LENGTH = "top_k"
+MAX_K, MAX_RECOMMENDED_USERS = 1_000, 100
 _DTYPES = {"DT_STRING": "string", "DT_INT64": "int64", "DT_FLOAT": "float32", "DT_DOUBLE": "float64"}
 
 
 class Spec(NamedTuple):
     dtype: str
     shape: tuple[int, ...] = (-1,)
+
+
+def check_k(k: Any) -> int:
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or not 1 <= k <= MAX_K:
+        raise InputError(f"k is {quote(k)}. Give a whole number from 1 to {MAX_K:,}.")
+    return int(k)
 
 
 def specs_of(signature: dict[str, Any]) -> dict[str, Spec]:

@@ -7,7 +7,7 @@ import pydantic_core
 import requests
 
 from ldri_tf.errors import ServingError
-from ldri_tf.serving.tensors import Arrays
+from ldri_tf.serving.tensors import CANDIDATES, Arrays
 
 
 def _reason(message: str | None) -> str:
@@ -41,7 +41,8 @@ class Rest:
 
     def predict(self, signature: str, inputs: Arrays, timeout: float) -> Arrays:
         body = {"signature_name": signature, "inputs": {name: values.tolist() for name, values in inputs.items()}}
-        return {name: np.array(v, np.float32) for name, v in self._call(":predict", timeout, body)["outputs"].items()}
+        outputs = self._call(":predict", timeout, body)["outputs"]
+        return {name: np.array(v, object if name == CANDIDATES else np.float32) for name, v in outputs.items()}
 
     def status(self, timeout: float) -> list[dict[str, Any]]:
         return self._call("", timeout)["model_version_status"]

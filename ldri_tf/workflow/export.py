@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from ldri_tf import __version__, progress
 from ldri_tf.artifacts import versions
+from ldri_tf.artifacts.locks import locked
 from ldri_tf.artifacts.run_folder import RunFolder, Scored, Trained
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
@@ -32,12 +33,15 @@ def export(config: Config, run: RunFolder, trained: Trained, scored: Scored) -> 
         ldri_tf=__version__,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         data=trained.splits,
+        run=run.root,
+        training=trained.fingerprint,
         config=config.settings(),
         metrics={split: {score: metrics[score] for score in SCORES} for split, metrics in scored.metrics.items()},
     )
     with run.locked(), progress.bar("export"), versions.staging(run.exports) as staged:
         with files.local_target(staged) as local, naming_full_disk(run.root):
             write_export(local, trained, config, metadata)
-        number = versions.next_number(run.exports)
-        versions.commit(staged, run.exports, number)
+        with locked(run.exports):
+            number = versions.next_number(run.exports)
+            versions.commit(staged, run.exports, number)
     return f"{run.exports}/{number}"

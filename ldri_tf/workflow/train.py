@@ -23,6 +23,6 @@ def train(config: Config, run: RunFolder, prepared: Prepared) -> Trained:
             fit(create_method(prepared.features.schema, config), config, prepared, result, earlier)
         # The model keeps its own copy, so that it still scores after the next `prepare`.
         prepared.features.copy_to(result.features.folder)
-        result.config, result.splits = config.settings(), prepared.splits
+        result.config, result.splits, result.bookmarks = config.settings(), prepared.splits, prepared.bookmarks
         result.ancestors = [*earlier.ancestors, earlier.model] if earlier else []
     return result

@@ -9,7 +9,7 @@ from ldri_tf.config_file import load_config
 from ldri_tf.data.check import read_sample
 from ldri_tf.data.joining import Joiner, raw_table
 from ldri_tf.errors import InputError
-from ldri_tf.export.catalogues import live_catalogue
+from ldri_tf.export.live_items import live_catalogue
 from tests.io.samples import FIRST_DAY, config, items, log
 from tests.support import held_out_rows, prepare
 

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ldri_tf.data.catalogue import versions_uri
 from ldri_tf.features.activity import text_keys
+from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.schema import INTERVAL, ITEM, ITEM_KEY, RELEASED, TIME
+from ldri_tf.io import files, stored
 
 _LONGEST_START = 0.2
 """The most of the training days in which no item counts as new."""
@@ -38,6 +41,12 @@ class FirstSeen(NamedTuple):
         """A table of items or of rows, with these release times."""
         keys = table[ITEM_KEY].to_numpy() if ITEM_KEY in table.column_names else text_keys(table[ITEM])
         return table.set_column(table.column_names.index(RELEASED), RELEASED, pa.array(self.of(keys)))
+
+    def fill_catalogue(self, store: FeatureStore) -> None:
+        for uri in filter(files.is_file, [store.catalogue_uri("item"), versions_uri(store, "item")]):
+            filled = self.fill(stored.load(uri))
+            files.remove(uri)  # It may be a link.
+            stored.save(uri, filled)
 
 
 def with_intervals(rows: pa.Table, intervals: Intervals) -> pa.Table:

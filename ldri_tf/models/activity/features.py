@@ -32,9 +32,24 @@ class Layout(NamedTuple):
 def activity_features(state: ActivityState, found: Found) -> tf.Tensor:
     """[R * N, features]."""
     parts = [part for group in feature_groups(state, found) for part in group]
-    shape = tf.shape(found["item"])
-    wide = [tf.broadcast_to(part, [shape[0], shape[1], part.shape[2]]) for part in parts]
-    return tf.reshape(tf.concat(wide, axis=2), [-1, sum(part.shape[2] for part in parts)])
+    return tf.reshape(side_by_side(parts, _pair_shape(found)), [-1, sum(part.shape[2] for part in parts)])
+
+
+def features_by_part(state: ActivityState, found: Found) -> Layout:
+    """The same, where a part that many candidates share is not repeated for each. `numbers` is [R, N, width]."""
+    known, age, numbers, topic, history = feature_groups(state, found)
+    joined = side_by_side(numbers, _pair_shape(found))
+    return Layout(known[0], age[0] if age else tf.zeros([1, 1, 0]), joined, topic[0], history[0])
+
+
+def side_by_side(parts: list[tf.Tensor], shape: tf.Tensor) -> tf.Tensor:
+    """Parts that broadcast to this shape, joined along one more axis."""
+    joined = tf.concat([tf.broadcast_to(part, tf.concat([shape, part.shape[-1:]], 0)) for part in parts], axis=-1)
+    return tf.ensure_shape(joined, [*[None] * shape.shape[0], sum(part.shape[-1] for part in parts)])
+
+
+def _pair_shape(found: Found) -> tf.Tensor:
+    return tf.stack([tf.size(found["user"]), tf.shape(found["item"])[1]])
 
 
 def feature_groups(state: ActivityState, found: Found) -> list[list[tf.Tensor]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ldri_tf.features.schema import Schema
 from ldri_tf.legacy_keras import keras, tf
-from ldri_tf.models.activity.features import Layout
+from ldri_tf.models.activity.features import Layout, side_by_side
 from ldri_tf.models.backbones.additive import MLP, Head, Terms
 
 _RANK = 16
@@ -57,29 +57,39 @@ class ActivityNetwork(keras.layers.Layer):
             self.mean.assign(mean)
             self.scale.assign(1 / np.maximum(spread, 0.02))
 
-    def _parts(self, features: tf.Tensor) -> Layout:
-        return Layout(*tf.split(tf.clip_by_value((features - self.mean) * self.scale, -6, 6), self.widths, axis=1))
+    def _parts(self, features: tf.Tensor | Layout) -> Layout:
+        """From `activity_features` or `features_by_part`."""
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        known, age, numbers, topic, history = self._parts(features)
+        def standardised(values: tf.Tensor, mean: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+            return tf.clip_by_value((values - mean) * scale, -6, 6)
+
+        if isinstance(features, Layout):
+            return Layout(*map(standardised, features, *(tf.split(x, self.widths) for x in (self.mean, self.scale))))
+        return Layout(*tf.split(standardised(features, self.mean, self.scale), self.widths, axis=1))
+
+    def call(self, features: tf.Tensor | Layout) -> tf.Tensor:
+        _, age, numbers, topic, history = self._parts(features)
         inputs = [numbers, age] if self.sees_age else [numbers]
-        if topic.shape[1]:
-            inputs.append(self.topic(topic) * self.history(history))
+        if topic.shape[-1]:
+            inputs.append(_projected(topic, self.topic) * _projected(history, self.history))
         if self.learns_exposure:
             centred = self.likeness - tf.reduce_mean(self.likeness, axis=1, keepdims=True)
             attention = _GAIN * tf.stop_gradient(tf.matmul(topic, centred, transpose_b=True))
-            inputs += [tf.reduce_sum(attention * part, axis=1, keepdims=True) for part in tf.split(history, 3, axis=1)]
-        x = tf.concat(inputs, axis=1)
-        return known[:, 0] * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
+            inputs += [
+                tf.reduce_sum(attention * part, axis=-1, keepdims=True) for part in tf.split(history, 3, axis=-1)
+            ]
+        x = side_by_side(inputs, tf.shape(numbers)[:-1])
+        x = tf.reshape(x, [-1, x.shape[-1]])
+        return _known(features) * (self.head(self.mlp(x)) + self.linear(x)[:, 0])
 
-    def kept(self, features: tf.Tensor) -> Terms:
+    def kept(self, features: tf.Tensor | Layout) -> Terms:
         """For clicks alone: how much of the first-order term, the backbone and the curve counts beside activity.
 
         They are fitted to stand without it too, and counts of clicks say much of the same.
         """
         if self.overlap is None:
             return {}
-        return {KEPT: 1 - features[:, :1] * tf.sigmoid(_GAIN * self.overlap)}
+        return {KEPT: 1 - _known(features)[:, None] * tf.sigmoid(_GAIN * self.overlap)}
 
     def penalty(self) -> tf.Tensor:
         """A Gaussian prior on the kernels, which keeps a small log from being fitted by so many features."""
@@ -97,3 +107,15 @@ class ActivityNetwork(keras.layers.Layer):
     def topic_number(self, features: tf.Tensor) -> tf.Tensor:
         """Which of the common main topics each row has first, from 1; or 0."""
         return tf.argmax(tf.pad(self._parts(features).topic, [(0, 0), (1, 0)], constant_values=0.5), axis=1)
+
+
+def _known(features: tf.Tensor | Layout) -> tf.Tensor:
+    """For each row, 1 if it has usable state."""
+    if isinstance(features, Layout):
+        return tf.reshape(tf.broadcast_to(features.known[:, :, 0], tf.shape(features.numbers)[:2]), [-1])
+    return features[:, 0]
+
+
+def _projected(values: tf.Tensor, layer: keras.layers.Dense) -> tf.Tensor:
+    """The layer itself would take a dozen ops for an input of three axes."""
+    return values @ layer.kernel if layer.built else layer(values)

@@ -6,7 +6,7 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.schema import ACTIVITY, ITEM_KEY, RELEASED, TIME, TOPICS, USER_KEY, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.features import Layout, activity_features, feature_groups
-from ldri_tf.models.activity.state import NEVER, ActivityState, Asked, History, variable_values
+from ldri_tf.models.activity.state import NEVER, ActivityState, Asked, Found, History, variable_values
 from ldri_tf.models.batches import Features, batch_spec
 
 
@@ -27,12 +27,16 @@ def as_requests(rows: Features, group: int = 1) -> Asked:
     return Asked(user, time, item, released, topics)
 
 
-def features_at(
+def look_up_at(
     state: ActivityState, asked: Asked, last_refresh: tf.Tensor | int = NEVER, recent: History | None = None
-) -> tf.Tensor:
-    """With the state as of each request's time, but never later than `last_refresh`."""
+) -> Found:
+    """The state as of each request's time, but never later than `last_refresh`."""
     counted, liked = (tf.minimum(before, tf.cast(last_refresh, tf.int64)) for before in state.known_at(asked.time))
-    return activity_features(state, state.look_up(asked, counted, liked, recent))
+    return state.look_up(asked, counted, liked, recent)
+
+
+def features_at(state: ActivityState, asked: Asked, last_refresh: tf.Tensor | int = NEVER) -> tf.Tensor:
+    return activity_features(state, look_up_at(state, asked, last_refresh))
 
 
 def with_activity(state: ActivityState | None, rows: Features, last_refresh: tf.Tensor | int = NEVER) -> Features:

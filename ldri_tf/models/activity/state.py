@@ -19,7 +19,10 @@ Found = dict[str, tf.Tensor]
 
 
 class Asked(NamedTuple):
-    """R requests of N candidates each: `user` and `time` are [R], `item` and `released` [R, N], `topics` [R, N, S]."""
+    """R requests of N candidates each: `user` and `time` are [R], `item` and `released` [R, N], `topics` [R, N, S].
+
+    Requests that share their time and their candidates may give those once.
+    """
 
     user: tf.Tensor
     time: tf.Tensor
@@ -53,6 +56,11 @@ def variable_values(tables: Iterable[Arrays], is_latest: bool) -> Iterable[tuple
             else:
                 blank = np.full((1, *values.shape[1:]), -1 if name.endswith("/marks") else 0, values.dtype)
                 yield name, np.concatenate([blank, values])
+
+
+def without_blanks(values: Arrays) -> Arrays:
+    """One table, back from its `variable_values`."""
+    return {name: array[:-1] if name.endswith("/keys") else array[1:] for name, array in values.items()}
 
 
 def variable_name(array: str) -> str:
@@ -106,6 +114,15 @@ class ActivityState(tf.Module):
 
     def liked_before(self, user: tf.Tensor, before: tf.Tensor) -> Found:
         return dict(zip(("liked/last", "liked/count"), self._rows_before("liked", user, before), strict=True))
+
+    def has_liked(self, user: tf.Tensor, before: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
+        """[R, N]: whether each user has any positive before that time on each of the items [1, N]."""
+        last, count = self._rows_before("liked", user, before)
+        rows = tf.ragged.range(last + 1 - count, last + 1)
+        liked = tf.cast(tf.gather(self.arrays["liked/item"], rows.values), tf.int64)
+        pairs = tf.sort(tf.concat([rows.value_rowids() * (1 << 32) + liked, [np.iinfo(np.int64).max]], axis=0))
+        asked = tf.range(tf.size(user, tf.int64))[:, None] * (1 << 32) + tf.cast(tf.cast(item, tf.int32), tf.int64)
+        return tf.equal(tf.gather(pairs, search_sorted(pairs, asked)), asked)
 
     def liked(self, found: Found, length: int = LIKED) -> History:
         stored = self.history("liked", found, length)

@@ -4,7 +4,6 @@ import math
 import re
 from typing import Any
 
-import numpy as np
 from tensorflow_serving.apis import get_model_metadata_pb2, prediction_log_pb2
 
 from ldri_tf.artifacts import versions
@@ -12,6 +11,7 @@ from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.serving import protos
 from ldri_tf.serving.tensors import DEFAULT, Arrays, Spec, specs_of
+from ldri_tf.threads import in_threads
 
 MAX_VALUES = 1 << 20
 """The most values in one input."""
@@ -31,26 +31,54 @@ def invalid(message: str) -> Refusal:
 
 
 class Servable:
-    def __init__(self, folder: str) -> None:
-        self.session = tf.compat.v1.Session(graph=tf.Graph())
+    """One version.
+
+    Args:
+        is_for_serving: If not, it is run too seldom to be worth optimising, and is not warmed up yet.
+    """
+
+    def __init__(self, folder: str, is_for_serving: bool = True) -> None:
+        settings = tf.compat.v1.ConfigProto()
+        settings.graph_options.rewrite_options.disable_meta_optimizer = not is_for_serving
+        self.session = tf.compat.v1.Session(graph=tf.Graph(), config=settings)
         with files.local_copy(folder) as local, self.session.graph.as_default():
-            definitions = tf.compat.v1.saved_model.load(self.session, ["serve"], local).signature_def
-            self.signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=dict(definitions))
+            loaded = tf.compat.v1.saved_model.load(self.session, ["serve"], local)
+            self.saver = loaded.saver_def
+            self.signatures = get_model_metadata_pb2.SignatureDefMap(signature_def=dict(loaded.signature_def))
             described = protos.as_json(self.signatures)["signature_def"]
             self._specs = {name: specs_of(found) for name, found in described.items() if not name.startswith("__")}
-            self.warm_ups = 0
-            if files.is_file(f"{local}/{versions.WARM_UP}"):
-                for log in tf.compat.v1.io.tf_record_iterator(f"{local}/{versions.WARM_UP}"):
-                    request = prediction_log_pb2.PredictionLog.FromString(log).predict_log.request
-                    self.predict(request.model_spec.signature_name, protos.read(request.inputs))
-                    self.warm_ups += 1
+            has_warm_up = files.is_file(uri := f"{local}/{versions.WARM_UP}")
+            logs = tf.compat.v1.io.tf_record_iterator(uri) if has_warm_up else []
+            self.warm_ups = [prediction_log_pb2.PredictionLog.FromString(log).predict_log.request for log in logs]
+        if is_for_serving:
+            self.warm_up()
 
-    def assign(self, variable: str, values: np.ndarray) -> None:
-        """Give one of the model's variables other values, in this session."""
+    def warm_up(self) -> list[Arrays]:
+        return list(
+            in_threads(lambda one: self.predict(one.model_spec.signature_name, protos.read(one.inputs)), self.warm_ups)
+        )
+
+    def assign(self, values: Arrays) -> None:
+        """Give some of the model's variables other values, by name, in this session."""
         with self.session.graph.as_default() as graph:
-            given = tf.compat.v1.placeholder(values.dtype)
-            assigning = tf.raw_ops.AssignVariableOp(resource=graph.get_tensor_by_name(f"{variable}:0"), value=given)
-        self.session.run(assigning, {given: values})
+            given = {name: tf.compat.v1.placeholder(array.dtype) for name, array in values.items()}
+            assigning = [
+                tf.raw_ops.AssignVariableOp(resource=graph.get_tensor_by_name(f"{name}:0"), value=placeholder)
+                for name, placeholder in given.items()
+            ]
+        self.session.run(assigning, {given[name]: array for name, array in values.items()})
+
+    def read(self, prefix: str) -> Arrays:
+        """The variables whose names begin so, by the rest of their names."""
+        with self.session.graph.as_default() as graph:
+            reading = {
+                op.name.removeprefix(prefix): tf.raw_ops.ReadVariableOp(
+                    resource=op.outputs[0], dtype=op.get_attr("dtype")
+                )
+                for op in graph.get_operations()
+                if op.name.startswith(prefix) and op.type == "VarHandleOp"
+            }
+        return self.session.run(reading)
 
     def specs(self, signature: str, code: str = "FAILED_PRECONDITION") -> dict[str, Spec]:
         if (signature or DEFAULT) not in self._specs:
@@ -77,6 +105,10 @@ class Servable:
         definition = self.signatures.signature_def[signature or DEFAULT]
         if wanted and (len(set(wanted)) < len(wanted) or not set(wanted) <= set(definition.outputs)):
             raise invalid(f"output_filter must name distinct outputs among {sorted(definition.outputs)}.")
+        return self.run(definition, inputs, wanted)
+
+    def run(self, definition: Any, inputs: Arrays, wanted: list[str] | None = None) -> Arrays:
+        """Call a SignatureDef."""
         feeds = {definition.inputs[name].name: values for name, values in inputs.items()}
         try:
             return self.session.run(
