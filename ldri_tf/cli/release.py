@@ -1,6 +1,7 @@
 """serve, push, refresh, rollback, remove and versions."""
 
 import json
+import os
 import signal
 import threading
 from collections.abc import Mapping
@@ -19,6 +20,11 @@ Base = Annotated[str, typer.Argument(metavar="BASE", help="The folder that holds
 Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
 
 
+def _load_models_quickly() -> None:
+    """oneDNN's passes over a graph add a fifth to its loading time, and gain nothing on ops this small."""
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
 @app.command()
 def serve(
     base: Base,
@@ -28,6 +34,7 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Serve the numbered versions as model `ldri`, in TF Serving's protocol."""
+    _load_models_quickly()
     from ldri_tf.serving.local.server import Server
 
     stopped = threading.Event()
@@ -75,6 +82,7 @@ def refresh(
     as_json: Json = False,
 ) -> None:
     """Read the new rows and items, and write the next export with the same weights. A refusal exits with 3."""
+    _load_models_quickly()
     from ldri_tf.release.refresh import refresh as refresh_run
 
     options.show(refresh_run(folder, base, overrides=overrides or ()), as_json, _describe_refresh)

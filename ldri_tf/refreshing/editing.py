@@ -13,7 +13,7 @@ from ldri_tf.io.stored import Arrays
 from ldri_tf.models.activity.state import COMPLETE_FROM, variable_name, variable_values, without_blanks
 from ldri_tf.serving import protos
 from ldri_tf.serving.local.session import Refusal, Servable
-from ldri_tf.serving.tensors import specs_of, to_arrays
+from ldri_tf.serving.tensors import RANK, RECOMMEND, specs_of, to_arrays
 
 _ROWS_AT_ONCE = 1 << 16
 
@@ -53,13 +53,13 @@ class Editor(Servable):
         self.assign({variable_name(name): array for name, array in values if name != COMPLETE_FROM})
 
     def save(self, folder: str) -> None:
-        """Write the variables, read them back, and replay the warm-up requests."""
+        """Write the variables, read them back, and call the signatures that use the catalogues."""
         with files.local_target(f"{folder}/variables") as local:
             feed = {self.saver.filename_tensor_name: f"{local}/variables"}
             self.session.run(self.saver.save_tensor_name, feed)
             self.session.run(self.saver.restore_op_name, feed)
         try:
-            outputs = self.warm_up()
+            outputs = self.warm_up(RANK, RECOMMEND)
         except Refusal as refusal:
             raise LdriError(f"The refreshed export does not serve: {refusal}. Run `ldri run` again.") from None
         if not all(np.isfinite(output["score"]).all() for output in outputs):

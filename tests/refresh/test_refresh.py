@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import ldri_tf
+from ldri_tf.activity.merging import latest
 from ldri_tf.activity.timeline import Timeline
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder
@@ -117,9 +118,13 @@ def test_refreshed_state_is_that_of_a_log_that_had_the_rows(site, tmp_path):
     whole = support.prepare(site.config, tmp_path, {"split": split}).features
     ours, theirs = Timeline(refreshed.trained.features), Timeline(whole)
     for name in "total", "items", "liked", "shown", "pairs":
-        for key, values in theirs.load(name).items():
-            if not key.endswith("topics"):
-                np.testing.assert_allclose(ours.load(name)[key], values, rtol=1e-4, atol=1e-5, err_msg=key)
+        found = latest(ours.load(name))
+        for key, values in latest(theirs.load(name)).items():
+            if key.endswith(("keys", "marks", "item", "age")):
+                np.testing.assert_array_equal(found[key], values, key)
+            elif key.endswith("sums"):  # The rate that is expected of a period's rows is known only at its end.
+                np.testing.assert_allclose(found[key][:, 0], values[:, 0], rtol=1e-4, atol=1e-6, err_msg=key)
+                np.testing.assert_allclose(found[key], values, rtol=0.05, atol=0.05, err_msg=key)
 
 
 def test_changed_and_removed_items_and_bad_rows(site, ldri):

@@ -13,7 +13,7 @@ from ldri_tf.artifacts import versions
 from ldri_tf.errors import InputError
 from ldri_tf.io import files
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 _WORKERS = 4
 
 

@@ -1,8 +1,9 @@
 """A SavedModel loaded the way TF Serving loads one: into a session, with its warm-up replayed."""
 
+import functools
 import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from tensorflow_serving.apis import get_model_metadata_pb2, prediction_log_pb2
 
@@ -11,11 +12,11 @@ from ldri_tf.io import files
 from ldri_tf.legacy_keras import tf
 from ldri_tf.serving import protos
 from ldri_tf.serving.tensors import DEFAULT, Arrays, Spec, specs_of
-from ldri_tf.threads import in_threads
 
 MAX_VALUES = 1 << 20
 """The most values in one input."""
 MAX_SCORES = 100_000
+_NAMED = ("activity/", "shortlist/")
 
 
 class Refusal(Exception):
@@ -30,6 +31,12 @@ def invalid(message: str) -> Refusal:
     return Refusal("INVALID_ARGUMENT", message)
 
 
+class _Access(NamedTuple):
+    reading: tf.Tensor
+    given: tf.Tensor
+    assigning: tf.Operation
+
+
 class Servable:
     """One version.
 
@@ -39,7 +46,8 @@ class Servable:
 
     def __init__(self, folder: str, is_for_serving: bool = True) -> None:
         settings = tf.compat.v1.ConfigProto()
-        settings.graph_options.rewrite_options.disable_meta_optimizer = not is_for_serving
+        rewriting = settings.graph_options.rewrite_options
+        rewriting.disable_meta_optimizer, rewriting.meta_optimizer_iterations = not is_for_serving, rewriting.ONE
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=settings)
         with files.local_copy(folder) as local, self.session.graph.as_default():
             loaded = tf.compat.v1.saved_model.load(self.session, ["serve"], local)
@@ -51,34 +59,38 @@ class Servable:
             logs = tf.compat.v1.io.tf_record_iterator(uri) if has_warm_up else []
             self.warm_ups = [prediction_log_pb2.PredictionLog.FromString(log).predict_log.request for log in logs]
         if is_for_serving:
-            self.warm_up()
+            self.warm_up(*self._specs)
 
-    def warm_up(self) -> list[Arrays]:
-        return list(
-            in_threads(lambda one: self.predict(one.model_spec.signature_name, protos.read(one.inputs)), self.warm_ups)
-        )
+    def warm_up(self, *signatures: str) -> list[Arrays]:
+        """The replies to the stored requests for these signatures."""
+        named = ((request.model_spec.signature_name or DEFAULT, request.inputs) for request in self.warm_ups)
+        return [self.predict(name, protos.read(inputs)) for name, inputs in named if name in signatures]
 
     def assign(self, values: Arrays) -> None:
         """Give some of the model's variables other values, by name, in this session."""
-        with self.session.graph.as_default() as graph:
-            given = {name: tf.compat.v1.placeholder(array.dtype) for name, array in values.items()}
-            assigning = [
-                tf.raw_ops.AssignVariableOp(resource=graph.get_tensor_by_name(f"{name}:0"), value=placeholder)
-                for name, placeholder in given.items()
-            ]
-        self.session.run(assigning, {given[name]: array for name, array in values.items()})
+        access = {name: self._variables[name] for name in values}
+        self.session.run(
+            [of.assigning for of in access.values()], {of.given: values[name] for name, of in access.items()}
+        )
 
     def read(self, prefix: str) -> Arrays:
         """The variables whose names begin so, by the rest of their names."""
+        chosen = {name: of for name, of in self._variables.items() if name.startswith(prefix)}
+        return self.session.run({name.removeprefix(prefix): of.reading for name, of in chosen.items()})
+
+    @functools.cached_property
+    def _variables(self) -> dict[str, _Access]:
+        """All at once, because each addition to the graph makes the session go over the whole of it again."""
+        variables = {}
         with self.session.graph.as_default() as graph:
-            reading = {
-                op.name.removeprefix(prefix): tf.raw_ops.ReadVariableOp(
-                    resource=op.outputs[0], dtype=op.get_attr("dtype")
-                )
-                for op in graph.get_operations()
-                if op.name.startswith(prefix) and op.type == "VarHandleOp"
-            }
-        return self.session.run(reading)
+            for op in graph.get_operations():
+                if op.type == "VarHandleOp" and op.name.startswith(_NAMED):
+                    handle, given = op.outputs[0], tf.compat.v1.placeholder(op.get_attr("dtype"))
+                    reading = tf.raw_ops.ReadVariableOp(resource=handle, dtype=given.dtype)
+                    variables[op.name] = _Access(
+                        reading, given, tf.raw_ops.AssignVariableOp(resource=handle, value=given)
+                    )
+        return variables
 
     def specs(self, signature: str, code: str = "FAILED_PRECONDITION") -> dict[str, Spec]:
         if (signature or DEFAULT) not in self._specs:
