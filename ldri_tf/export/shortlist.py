@@ -80,7 +80,7 @@ class Shortlist(tf.Module):
 
     def __call__(self, user_key: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
         """The catalogue's rows [N] to score for one user, none of them released after `time`."""
-        rows, count = self.arrays["rows"], search_sorted(self.arrays["released"], time, "right")
+        rows, count = self.arrays["rows"].value(), search_sorted(self.arrays["released"], time, "right")
         if not self.retriever:
             return rows[:count]
         return tf.cond(
@@ -88,7 +88,7 @@ class Shortlist(tf.Module):
         )
 
     def _chosen(self, user_key: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
-        users, retrievable = self.retriever["users"], self.arrays["retrievable"]
+        users, retrievable = self.retriever["users"].value(), self.arrays["retrievable"].value()
         place = search_sorted(users, user_key)
         query = tf.gather(
             self.retriever["queries"], tf.where(tf.equal(tf.gather(users, place), user_key), place, users.shape[0] - 1)

@@ -5,6 +5,7 @@ observed against what was expected at those ages. The ageing curve then keeps th
 """
 
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from ldri_tf.features.activity import LIKED, SHOWN, ActivitySpec
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.state import ActivityState, Found, History, slots_of
+from ldri_tf.models.tensor_ops import search_sorted
 
 _FEW = 0.05
 """Added to a faded count before its logarithm."""
@@ -131,7 +133,7 @@ class _View:
         yield tf.math.log1p(tf.reduce_sum(weights[:, :, 2:], axis=1))[:, None]
         has_history = _floats(liked.present[:, :1])
         yield (has_history * self._log_time(self.time - liked.time[:, :1]))[:, :, None]
-        matches = list(self._matches(liked))
+        matches = [_matches(*keys) for keys in self._compared(liked)]
         for match in matches:
             yield tf.math.log1p(_weighted(match, weights))
         if self.spec.clicks_only:
@@ -162,7 +164,7 @@ class _View:
         """What the logging policy knows of the user: more of a topic than others were shown, above all when old."""
         totals = tf.reduce_sum(weights, axis=1)[:, None]
         yield tf.concat([tf.math.log1p(totals[:, :, :2]), totals[:, :, 2:] / (totals[:, :, :1] + 10)], axis=2)
-        same_item, *same_topics = (_weighted(match, weights) for match in self._matches(shown))
+        same_item, *same_topics = (_matched_weights(*keys, weights) for keys in self._compared(shown))
         yield tf.concat([tf.math.log1p(same_item[:, :, :1]), tf.tanh(same_item[:, :, 2:])], axis=2)
         for number, sums in enumerate(same_topics):
             expected = tf.reduce_sum(self.found[f"topic-{number}"][:, :, :, 1, -1], axis=2, keepdims=True)
@@ -187,16 +189,11 @@ class _View:
         shares = _weighted(has, weights) / (tf.reduce_sum(tf.abs(weights), axis=1)[:, None] + 3)
         return tf.reshape(tf.transpose(shares, [0, 2, 1]), [-1, 1, len(common) * weights.shape[2]])
 
-    def _matches(self, history: History) -> Iterator[tf.Tensor]:
-        """[R, N, H]: where a history has the candidate itself, and then a value of each of its topic fields."""
-        item = tf.cast(self.found["item"], tf.int32)
-        yield _floats(tf.equal(item[:, :, None], history.item[:, None]) & history.present[:, None])
+    def _compared(self, history: History) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
+        """The candidates' keys [R, N, slots] and the history's [R, H, slots]: of the item, then of each topic field."""
+        yield tf.cast(self.found["item"], tf.int32)[:, :, None], history.item[:, :, None]
         for field in self.spec.topics:
-            ours, theirs = (
-                tf.unstack(slots_of(self.spec, field, t), axis=2) for t in (self.found["topics"], history.topics)
-            )
-            ours = [tf.where(tf.equal(key, 0), 1, key) for key in ours]  # Two missing values are no match.
-            yield _floats(_any(tf.equal(key[:, :, None], other[:, None]) for key in ours for other in theirs))
+            yield slots_of(self.spec, field, self.found["topics"]), slots_of(self.spec, field, history.topics)
 
     def _faded(self, table: str) -> tf.Tensor:
         """A table's sums, faded to the time of the last row that the counts know."""
@@ -220,6 +217,28 @@ def _log_count(count: tf.Tensor) -> tf.Tensor:
 def _flat(values: tf.Tensor) -> tf.Tensor:
     """[R, N, a, b] as [R, N, a * b]."""
     return tf.concat(tf.unstack(values, axis=2), axis=2)
+
+
+def _matches(ours: tf.Tensor, theirs: tf.Tensor) -> tf.Tensor:
+    """[R, N, H]: where a candidate shares a key with a row of the history."""
+    ours = tf.where(tf.equal(ours, 0), 1, ours)  # Two missing values are no match.
+    pairs = itertools.product(tf.unstack(ours[:, :, None], axis=3), tf.unstack(theirs[:, None], axis=3))
+    return _floats(_any(tf.equal(key, other) for key, other in pairs))
+
+
+def _matched_weights(ours: tf.Tensor, theirs: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+    """[R, N, K]: the weights of the rows that match each candidate.
+
+    Of a request's many candidates, those that have the same keys in common with the history are worked out once.
+    """
+    if ours.shape[1] is not None:
+        return _weighted(_matches(ours, theirs), weights)
+    known = tf.math.top_k(tf.reshape(theirs, [-1]), tf.size(theirs)).values[::-1]
+    ours = tf.where(search_sorted(known, ours) < search_sorted(known, ours, "right"), ours, 0)
+    factors = tf.random.stateless_uniform([tf.shape(ours)[0], 1, ours.shape[2]], [0, 0], None, None, tf.int64)
+    distinct, kind = tf.unique(tf.reduce_sum(tf.cast(ours, tf.int64) * factors, axis=[0, 2]))
+    first = tf.math.unsorted_segment_min(tf.range(tf.size(kind)), kind, tf.size(distinct))
+    return tf.gather(_weighted(_matches(tf.gather(ours, first, axis=1), theirs), weights), kind, axis=1)
 
 
 def _any(masks: Iterator[tf.Tensor]) -> tf.Tensor:

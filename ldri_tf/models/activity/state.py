@@ -136,17 +136,20 @@ class ActivityState(tf.Module):
 
     def history(self, table: str, found: Found, length: int) -> History:
         rows = self.history_rows(table, found, length)
-        columns = (tf.gather(self.arrays[f"{table}/{name}"], rows) for name in ("item", "marks", "age", "topics"))
-        item, marks, age, topics = columns
-        return History(rows > 0, item, _time_of(marks), age, topics)
+        item, age, topics = (tf.gather(self.arrays[f"{table}/{name}"], rows) for name in ("item", "age", "topics"))
+        return History(rows > 0, item, _time_of(tf.gather(self._whole(f"{table}/marks"), rows)), age, topics)
 
     def history_rows(self, table: str, found: Found, length: int) -> tf.Tensor:
         back = tf.range(length)
         return tf.where(back < found[f"{table}/count"][:, None], found[f"{table}/last"][:, None] - back, 0)
 
+    def _whole(self, name: str) -> tf.Tensor:
+        """An array that is searched. After one gather from the variable itself, TensorFlow copies it for each read."""
+        return self.arrays[name].value()
+
     def _find(self, table: str, keys: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """`Entries.find`, with 0 for none; and the lowest mark that each key can have."""
-        marks, known = self.arrays[f"{table}/marks"], self.arrays[f"{table}/keys"]
+        marks, known = self._whole(f"{table}/marks"), self._whole(f"{table}/keys")
         place = search_sorted(known, keys)
         lowest = tf.cast(place, tf.int64) * (1 << TIME_BITS)
         row = search_sorted(marks, lowest + tf.clip_by_value(before, -EPOCH, NEVER) + EPOCH) - 1
@@ -155,13 +158,13 @@ class ActivityState(tf.Module):
     def _sums(self, table: str, keys: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each key's last sums before that time, and their time: 0 for none."""
         row, _ = self._find(table, keys, before)
-        time = tf.where(row > 0, _time_of(tf.gather(self.arrays[f"{table}/marks"], row)), np.int64(0))
+        time = tf.where(row > 0, _time_of(tf.gather(self._whole(f"{table}/marks"), row)), np.int64(0))
         return tf.gather(self.arrays[f"{table}/sums"], row), time
 
     def _rows_before(self, table: str, keys: tf.Tensor, before: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each key's last row before that time, and how many it has up to there."""
         row, lowest = self._find(table, keys, before)
-        return row, tf.where(row > 0, row + 1 - search_sorted(self.arrays[f"{table}/marks"], lowest), 0)
+        return row, tf.where(row > 0, row + 1 - search_sorted(self._whole(f"{table}/marks"), lowest), 0)
 
 
 def slots_of(spec: ActivitySpec, field: str, topics: tf.Tensor) -> tf.Tensor:
