@@ -12,6 +12,7 @@ from benchmarks import (
     freshness,
     gate_power,
     interfaces,
+    own_ranker,
     reading,
     real_logs,
     recommending,
@@ -59,6 +60,9 @@ QUALITY: dict[str, Callable[[], Any]] = {
     "gate": lambda: gate_power.gate_power(fresh("gate")),
     "replay-travel-questions": freshness.replay_travel_questions,
     "replay-news": freshness.replay_news,
+    "own-ranker": lambda: own_ranker.regrets(WORK / "regret"),
+    "own-ranker-travel-questions": lambda: own_ranker.travel_questions(fresh("own-ranker")),
+    "weights": lambda: own_ranker.down_sampled(fresh("weights")),
     "trials": trials.simulated_trials,
     "audio-ranking": lambda: audio_ranking.run_world(fresh("audio-ranking")),
 }

@@ -18,7 +18,7 @@ _HOUR, _DAY = 3600, 86400
 _RIVAL_CANDIDATES = 7
 
 
-def _measure(rows: pd.DataFrame, scores: Any, metric: str) -> float:
+def measure(rows: pd.DataFrame, scores: Any, metric: str) -> float:
     table = rows[["user", "item", "label", "request"]].assign(score=np.asarray(scores))
     return ldri_tf.metrics(table, request="request")["aoa"][metric]
 
@@ -45,15 +45,13 @@ def _stale(
     found, day = {}, (rows["time"] - rows["time"].min()) // _DAY
     for name, span in days.items():
         chosen = day.between(*span)
-        found[f"{name}: never refreshed"] = _measure(rows[chosen], rows["never_refreshed"][chosen], metric)
-        found[f"{name}: without activity"] = _measure(rows[chosen], without["score"][chosen], metric)
+        found[f"{name}: never refreshed"] = measure(rows[chosen], rows["never_refreshed"][chosen], metric)
+        found[f"{name}: without activity"] = measure(rows[chosen], without["score"][chosen], metric)
     return found
 
 
-def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
-    """MRR of each test click among 31 other live questions."""
-    from benchmarks.peers.boosted_trees import Rival
-
+def travel_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The log and the items, as `Rival` takes them."""
     name = "travel-questions"
     questions = pd.read_csv(_data(name) / "questions.csv", index_col="question_id")
     items = pd.DataFrame(
@@ -63,28 +61,38 @@ def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
     log = pd.DataFrame(
         {"user": clicks["user_id"], "item": clicks["question_id"], "time": _seconds(clicks["time"]), "label": 1}
     )
+    return log, items
+
+
+def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
+    """MRR of each test click among 31 other live questions."""
+    from benchmarks.peers.boosted_trees import Rival
+
+    name = "travel-questions"
+    log, items = travel_tables()
     rival, results = Rival(log, items, ["asker"], _HOUR, recent=True), []
     without, trees = _train(name, folder, 0, activity=False).scored(), None
     for seed in range(seeds):
         model = _train(name, folder, seed)
         test, validation = (model.scored(split).astype({"user": int, "item": int}) for split in ("test", "validation"))
-        training = _with_negatives(log[log["time"] < validation["time"].min()], items, seed)
+        training = with_negatives(log[log["time"] < validation["time"].min()], items, seed)
         trees = trees or rival.fit(training, validation.groupby("request").head(_RIVAL_CANDIDATES + 1), seed)
         scores = {
             "ours": test["score"],
             "lightgbm": trees.predict(rival.features(test)),
             "no activity": without["score"],
         }
-        found = {key: _measure(test, score, "mrr") for key, score in (scores | dict(test[list(RULES)])).items()}
+        found = {key: measure(test, score, "mrr") for key, score in (scores | dict(test[list(RULES)])).items()}
         results.append(found | _stale(test, without, "mrr", {"days 1-3": (0, 2), "days 5-14": (4, 13)}))
     return pd.DataFrame(results).mean().round(4).to_dict()
 
 
-def _with_negatives(clicks: pd.DataFrame, items: pd.DataFrame, seed: int) -> pd.DataFrame:
+def with_negatives(
+    clicks: pd.DataFrame, items: pd.DataFrame, seed: int, group: int = _RIVAL_CANDIDATES + 1
+) -> pd.DataFrame:
     item, time = items.index.get_indexer(clicks["item"]), clicks["time"].to_numpy()
     live = LiveItems.create(items["released"].to_numpy(), True, item, time, time > 0)
     draw = Sampler(live).draw(item, time, mix(np.arange(len(time)) + (seed << 32)), training=False)
-    group = _RIVAL_CANDIDATES + 1
     rows = clicks.iloc[draw.clicks.repeat(group)].assign(item=items.index[draw.items[:, :group].ravel()])
     return rows.assign(label=np.arange(len(rows)) % group == 0).reset_index(drop=True)
 
@@ -122,6 +130,6 @@ def kuairand(folder: Path, seeds: int = 3) -> dict[str, float]:
         for context, rows in {"own tab": logged, "one tab": held}.items():
             scores = {"ours": model.score(rows)["score"], "no activity": without.score(rows)["score"]}
             scores["lightgbm"] = trees.predict(rival.features(rows))
-            found |= {f"{context}: {key}": _measure(rows, score, "gauc") for key, score in scores.items()}
+            found |= {f"{context}: {key}": measure(rows, score, "gauc") for key, score in scores.items()}
         results.append(found)
     return pd.DataFrame(results).mean().round(4).to_dict()

@@ -39,6 +39,7 @@ class Rival:
         context: More columns of the rows, which are features as they stand.
         period: Counts know the log up to the last whole one. `offset` is the time zone's.
         recent: Whether the user's own rows are known up to the moment.
+        hidden: A pattern for the names of features to leave out.
     """
 
     log: pd.DataFrame
@@ -48,6 +49,7 @@ class Rival:
     offset: int = 0
     recent: bool = False
     context: Sequence[str] = ()
+    hidden: str | None = None
 
     def features(self, rows: pd.DataFrame) -> pd.DataFrame:
         log, time = self.log, rows["time"].to_numpy()
@@ -81,7 +83,8 @@ class Rival:
             found[f"user_{name}_surprise"] = pair[2] / (pair[0] + 5)
             found[f"user_{name}_lift"] = (pair[0] + 1) / (share * user[0] + 1)
             found[f"user_{name}_old_lift"] = (pair[3] + 1) / (share * user[3] + 1)
-        return pd.DataFrame(found | self._after_last(rows, asked, own, tick)).astype(np.float32)
+        table = pd.DataFrame(found | self._after_last(rows, asked, own, tick)).astype(np.float32)
+        return table.drop(columns=table.filter(regex=self.hidden).columns) if self.hidden else table
 
     def _after_last(self, rows: pd.DataFrame, asked: pd.DataFrame, own: np.ndarray, tick: np.ndarray) -> dict[str, Any]:
         """The candidate against the user's last positive."""

@@ -9,7 +9,7 @@ from ldri_tf.config.data import DataConfig
 from ldri_tf.features.activity import LIST_SLOTS, ActivitySpec, slot_keys
 from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.features.kinds import Form, form_of, is_category, tokens_of, topic_fields
-from ldri_tf.features.schema import Field
+from ldri_tf.features.schema import Field, base_score_of
 from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.io.stored import one_array
 
@@ -20,7 +20,7 @@ _HORIZON_UNITS = 24 * 14
 
 def declare_activity(config: DataConfig, fields: list[Field]) -> ActivitySpec:
     settings, unit = config.activity, HOUR if config.interval.unit == "hour" else DAY
-    enabled = settings.enabled and not config.split.random
+    enabled = settings.enabled and not config.split.random and not base_score_of(fields)
     period = (
         int(settings.refresh[:-1]) * {"m": 60, "h": HOUR, "d": DAY}[settings.refresh[-1]] if settings.refresh else unit
     )

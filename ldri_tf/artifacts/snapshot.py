@@ -8,7 +8,6 @@ from typing import Any
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
-from ldri_tf.features.schema import ENTITIES
 from ldri_tf.io import files
 
 
@@ -35,7 +34,7 @@ class Snapshot:
     def _update_from(self, export: str) -> None:
         metadata, store = versions.metadata(export), self.trained.features
         if metadata and (metadata.training, metadata.model) == (self.trained.fingerprint, self.trained.model):
-            for side in ENTITIES:
+            for side in store.schema.catalogued:
                 files.remove(store.unlisted_uri(side))
             versions.features(export).copy_to(store.folder)
 

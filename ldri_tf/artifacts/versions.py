@@ -17,6 +17,7 @@ from ldri_tf.io import files
 GRAPH, EXTRA = "saved_model.pb", "assets.extra"
 METADATA, WARM_UP = f"{EXTRA}/ldri.json", f"{EXTRA}/tf_serving_warmup_requests"
 UPKEEP, BOOKMARKS = f"{EXTRA}/upkeep.pb", f"{EXTRA}/bookmarks.json"
+CURVES = f"{EXTRA}/curves.csv"
 EXAMPLES = {
     "serving_default": f"{EXTRA}/example_request.json",
     "rank": f"{EXTRA}/example_rank_request.json",

@@ -80,6 +80,8 @@ def compare(
     model = settings.model.model_dump()
     if protocol == "paper":
         settings, model = paper.paper_config(settings, preset, shared_overrides), model | paper.MODEL
+    if settings.model.base_score or "base_score" in model_overrides:
+        raise InputError("A comparison trains whole models. Remove `model.base_score`; its run has its own verdict.")
     if settings.training.warm_start or seeds < 1 or not backbones:
         raise InputError("A comparison needs a backbone and a seed, and trains from nothing: remove any `warm_start`.")
     entries = _entries(settings, methods, backbones)

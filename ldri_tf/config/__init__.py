@@ -46,4 +46,21 @@ class Config(DataConfig):
             raise ValueError("`evaluation.topic` must be one of the items' categorical or multi-valued columns")
         if self.evaluation.catalogue_users and self.interactions.positives_only:
             raise ValueError("clicks alone are already ranked among live items; remove `evaluation.catalogue_users`")
+        if self.evaluation.catalogue_users and (self.interactions.per_item or self.model.base_score):
+            raise ValueError(
+                "only logged rows have `per_item` values or a base score; remove `evaluation.catalogue_users`"
+            )
         return self
+
+    @model_validator(mode="after")
+    def _base_score_is_logged(self) -> Self:
+        log = self.interactions
+        if self.model.base_score and (log.label is None or log.label.listed_in):
+            raise ValueError("`model.base_score` needs a log with one row, and one score, for each item that was shown")
+        if self.model.base_score in log.label_columns:
+            raise ValueError("`model.base_score` names the label. Name the column with your ranker's probability")
+        return self
+
+    def log_features(self) -> list[str]:
+        """The log's own columns that the model reads."""
+        return [self.model.base_score] if self.model.base_score else self.interactions.feature_columns

@@ -108,6 +108,10 @@ class Interactions(Features):
     """In place of `label`: every row is a click. Each is set against items that were live at that moment."""
     request: str | None = None
     """The column that names rows ranked together. By default, a user's rows of one day, or hour if ages are hours."""
+    per_item: Columns = []
+    """Those of the log's features that differ between a request's candidates. `rank` takes them as `[B, N]`."""
+    weight: str | None = None
+    """A column with each row's weight, such as 10 for a negative that stands for ten."""
     propensity: str | None = None
     """A column with the probability that the row was shown, for SNIPS. By default it is estimated."""
     random_exposure: Sources | None = None
@@ -125,8 +129,16 @@ class Interactions(Features):
     def _label_or_clicks(self) -> Self:
         if self.positives_only == (self.label is not None):
             raise ValueError("give a `label` or, if every row is a click, `positives_only: true`; not both")
-        if self.positives_only and (self.request or self.propensity or self.random_exposure):
-            raise ValueError("a log of clicks alone takes no `request`, `propensity` or `random_exposure`; remove it")
+        for key in "request", "per_item", "weight", "propensity", "random_exposure":
+            if self.positives_only and getattr(self, key):
+                raise ValueError(f"a log of clicks alone takes no `{key}`; remove it")
+        if self.per_item and self.label and self.label.listed_in:
+            raise ValueError("`per_item` needs a log with one row for each item, not for each list")
+        for column in self.per_item:
+            if column not in self.feature_columns:
+                raise ValueError(f"`per_item` names {column!r}; list it under its kind too, such as `numeric`")
+        if self.weight in self.feature_columns:
+            raise ValueError(f"{self.weight!r} is the weight, which gives the label away; remove it from the features")
         return self
 
 
@@ -219,7 +231,7 @@ class Vocabulary(Section):
 
 class Activity(Section):
     enabled: bool = True
-    """Whether the model reads what has happened lately to the item and the user. A random split turns it off."""
+    """Whether the model reads what has happened lately. A random split or a base score turns it off."""
     refresh: Annotated[str, Field(pattern=r"^[1-9]\d{0,3}[mhd]$")] | None = None
     """How often that state is brought up to date, such as `15m`. By default `1h` if ages are in hours, else `1d`."""
     recent_items: Literal["stored", "request"] = "stored"

@@ -114,10 +114,12 @@ class Model(DcrMoeSettings, LdriSettings, ResidualSettings, TccmSettings):
 
     method: Annotated[Literal[*METHODS], SHAPES_WEIGHTS] = "ldri-residual"  # type: ignore[valid-type]
     """How the release interval is treated."""
+    base_score: Annotated[str | None, SHAPES_WEIGHTS] = None
+    """A column of the log with another ranker's probability. Only a calibration and the ageing curves are fitted."""
 
     def used(self) -> dict[str, Any]:
         """The settings that have an effect, by key."""
-        return self.model_dump(include=used_keys(self.method, self.backbone))
+        return self.model_dump(include={"base_score"} if self.base_score else used_keys(self.method, self.backbone))
 
     def weight_shaping(self) -> dict[str, object]:
         """The used settings that decide what a weight means. A warm start needs the same ones."""
@@ -126,10 +128,12 @@ class Model(DcrMoeSettings, LdriSettings, ResidualSettings, TccmSettings):
     @pydantic.model_validator(mode="after")
     def _refuse_ignored_keys(self, info: pydantic.ValidationInfo) -> Self:
         # A run's config.yaml may list every key, whatever its method.
-        stored = info.context == "stored" or self.model_fields_set == set(Model.model_fields)
+        stored = info.context == "stored" or self.model_fields_set >= set(Model.model_fields) - {"base_score"}
         for key in sorted(self.model_fields_set - self.used().keys()):
             if stored or getattr(self, key) == Model.model_fields[key].default:
                 continue
+            if self.base_score:
+                raise ValueError(f"`base_score` takes the place of the model, so `{key}` has no effect. Remove it")
             chosen, users = self.method, methods_taking(key)
             if chosen in users:
                 chosen, users = self.backbone, list(MLP_BACKBONES)

@@ -12,7 +12,7 @@ from ldri_tf.config import Config
 from ldri_tf.data.catalogue import AS_OF, SINCE_ALWAYS, are_distinct, with_blank_first_versions
 from ldri_tf.errors import InputError, quote
 from ldri_tf.features.kinds import read_features
-from ldri_tf.features.schema import IDS, RELEASED, Field
+from ldri_tf.features.schema import IDS, RELEASED, Field, declare_fields
 from ldri_tf.io import cells
 from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Block, Fault, Piece, Table
@@ -29,7 +29,7 @@ class TableRows(NamedTuple):
 
 def side_columns(config: Config, side: str) -> list[str]:
     """The columns that describe a user or an item, in its table or in a flat log."""
-    features = config.side(side).feature_columns
+    features = [field.column for field in declare_fields(config) if field.side == side and not field.is_id]
     return [config.items.released, *features] if side == "item" and config.items.released else features
 
 

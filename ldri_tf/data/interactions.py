@@ -32,6 +32,7 @@ from ldri_tf.features.schema import (
     REQUEST,
     TIME,
     USER,
+    WEIGHT,
     Field,
 )
 from ldri_tf.io import cells
@@ -39,6 +40,8 @@ from ldri_tf.io.lookup import hash_text, mix
 from ldri_tf.io.stored import one_array
 from ldri_tf.io.tables import Block, Fault, Table
 from ldri_tf.io.times import times
+
+_MAX_WEIGHT = 10**12
 
 
 def table_row(side: str) -> str:
@@ -49,13 +52,21 @@ def table_row(side: str) -> str:
 def open_log(config: Config, sources: list[Any] | None = None) -> Table:
     """The config's log, or other `sources` with its columns."""
     log = config.interactions
-    columns = [log.user, log.item, log.time, *log.label_columns, *log.feature_columns]
+    columns = [log.user, log.item, log.time, *log.label_columns, *config.log_features()]
     if sources is None:
-        columns += filter(None, [log.propensity, log.request])
+        columns += filter(None, [log.propensity, log.request, log.weight])
     for side in ENTITIES:
         if config.side(side).path is None:
             columns += side_columns(config, side)
-    return log_table(log, sources or log.path, log, columns, [log.request] if log.request else [])
+    return log_table(log, sources or log.path, log, columns, list(filter(None, [log.request, log.weight])))
+
+
+def weights(block: Block, column: str) -> tuple[np.ndarray, Fault]:
+    """A log that may lack the column, such as one of random exposures, weighs every row as 1."""
+    values = cells.numbers(block, column)[0] if column in block else np.ones(len(block))
+    is_bad = ~((values > 0) & (values <= _MAX_WEIGHT))
+    remedy = f"Give every row a number above 0, and up to {_MAX_WEIGHT:,}"
+    return np.where(is_bad, 1, values).astype(np.float32), Fault(is_bad, column, "is not a weight", remedy)
 
 
 @dataclass
@@ -110,6 +121,9 @@ class Cleaner:
         columns[LABEL], label_faults = labels(block, log)
         if log.propensity and log.propensity in block:
             columns[PROPENSITY] = cells.propensities(block, log.propensity)
+        if log.weight:
+            columns[WEIGHT], fault = weights(block, log.weight)
+            faults.append(fault)
         named = cells.ids(block, log.request) if log.request and log.request in block else None
         columns[REQUEST] = request_keys(pa.table(columns), log, self.intervals, named)
         return columns, faults + label_faults + feature_faults

@@ -14,7 +14,7 @@ from ldri_tf.data.entity_tables import release_times, side_columns
 from ldri_tf.data.shapes.listed import log_table
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import read_features
-from ldri_tf.features.schema import ENTITIES, IDS, RELEASED, TIME
+from ldri_tf.features.schema import ENTITIES, IDS, LOGGED, RELEASED, TIME
 from ldri_tf.io.tables import Block, Table
 from ldri_tf.io.times import times
 
@@ -44,7 +44,7 @@ class Joiner:
 
     def open(self, sources: list[object], reading: Reading | None = None) -> Table:
         log = self.config.interactions
-        columns = [log.user, log.item, log.time, *log.feature_columns]
+        columns = [log.user, log.item, log.time, *self.config.log_features()]
         return log_table(log, sources, reading or self.reading, columns, None)
 
     @property
@@ -59,9 +59,7 @@ class Joiner:
         """Every field's raw values, with `time` and `released`."""
         block.refuse_malformed()
         schema = self.store.schema
-        given, faults = read_features(
-            block, [f for f in schema.fields if f.side == "context" or f.name in IDS.values()]
-        )
+        given, faults = read_features(block, [f for f in schema.fields if f.side in LOGGED or f.name in IDS.values()])
         time, fault = times(block, self.config.interactions.time, self.config.timezone)
         block.refuse(fault, *faults)
         return self.complete(given | {TIME: pa.array(time)}, block)

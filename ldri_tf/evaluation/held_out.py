@@ -16,9 +16,10 @@ from ldri_tf.evaluation.metrics import Scorecard, average, count_users, per_requ
 from ldri_tf.evaluation.rules import RULES
 from ldri_tf.evaluation.slices import Calibration, Slices
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import SCORES
+from ldri_tf.features.schema import BASE_SCORE, ONE_CURVE, SCORES
 
 NEVER_REFRESHED = "never_refreshed"
+_RIVALS = (NEVER_REFRESHED, BASE_SCORE, ONE_CURVE)
 
 
 def measure_split(
@@ -47,7 +48,7 @@ def measure_split(
         }
         slices.add(chunk, rankings)
         calibration.add(chunk)
-        for name in {*RULES, NEVER_REFRESHED}.intersection(chunk.column_names):
+        for name in {*RULES, *_RIVALS}.intersection(chunk.column_names):
             others[name].append(per_request(chunk, name, ks))
         for name in SCORES if "context" in chunk.column_names else ():
             within_context[name].append(per_request(chunk, name, [], ["context"]))
@@ -57,15 +58,17 @@ def measure_split(
     result: dict[str, Any] = {name: card.result() for name, card in cards.items()}
     for name, parts in within_context.items():
         result[name]["gauc_within_context"] = average(pd.concat(parts))["gauc"]
-    if NEVER_REFRESHED in requests:
-        result[NEVER_REFRESHED] = average(requests[NEVER_REFRESHED])
+    result |= {name: average(requests[name]) for name in _RIVALS if name in requests}
     result["rules"] = rules = {name: average(requests[name]) for name in RULES}
     best_rule = max(RULES, key=lambda name: rules[name][measure] or 0)
 
     compared = list(dict.fromkeys([measure, "gauc", f"ndcg@{max(ks)}"]))
     result |= {"measure": measure, "best_rule": best_rule, "counts": count_users(ours, ks)}
     result["intervals"] = {metric: estimate(ours, metric) for metric in compared}
-    for key, rival in {"adjustment": "matching", "against_best_rule": best_rule}.items():
+    rivals = {"adjustment": "matching", "against_best_rule": best_rule}
+    if schema.base_score:  # Its curves have levels too, which Policy 2 keeps.
+        rivals |= {"adjustment": "score_iter", "against_base_score": BASE_SCORE, "against_one_curve": ONE_CURVE}
+    for key, rival in rivals.items():
         result[key] = {metric: paired_difference(ours, requests[rival], metric) for metric in compared}
     if policy:
         result["estimators"] = {

@@ -11,8 +11,14 @@ from ldri_tf.evaluation.positives import logged_positives
 from ldri_tf.evaluation.ranking import Ranking
 from ldri_tf.io.lookup import hash_text
 
+ROW_WEIGHT = "row_weight"
+"""The column of a scored table that holds `interactions.weight`."""
 _SMALLEST_PROBABILITY = 1e-7
 _WEIGHTS = {"gauc": "rows", "weighted_gauc": "pair_weight"}
+
+
+def row_weights(table: pa.Table, column: str = ROW_WEIGHT) -> np.ndarray:
+    return table[column].to_numpy().astype(np.float64) if column in table.column_names else np.ones(len(table))
 
 
 def request_codes(table: pa.Table, within: Sequence[str] = ()) -> tuple[np.ndarray, np.ndarray]:
@@ -97,15 +103,19 @@ class Pointwise:
     def __init__(self) -> None:
         self._positive: list[np.ndarray] = []
         self._negative: list[np.ndarray] = []
-        self._loss = 0.0
+        self._loss = self._weight = 0.0
 
-    def add(self, label: np.ndarray, score: np.ndarray) -> None:
+    def add(self, label: np.ndarray, score: np.ndarray, weight: np.ndarray) -> None:
+        """The weights count in the log loss."""
         label = label.astype(bool)
         self._positive.append(score[label])
         self._negative.append(score[~label])
         probability = np.clip(score.astype(np.float64), _SMALLEST_PROBABILITY, 1 - _SMALLEST_PROBABILITY)
         is_probability = ((score >= 0) & (score <= 1)).all()
-        self._loss -= np.log(np.where(label, probability, 1 - probability)).sum() if is_probability else np.nan
+        self._loss -= (
+            (weight * np.log(np.where(label, probability, 1 - probability))).sum() if is_probability else np.nan
+        )
+        self._weight += weight.sum()
 
     def result(self) -> dict[str, float | None]:
         negative = np.sort(np.concatenate(self._negative))
@@ -117,7 +127,7 @@ class Pointwise:
         )
         return {
             "auc": float(wins / 2 / positives / len(negative)) if positives and len(negative) else None,
-            "log_loss": None if np.isnan(self._loss) else float(self._loss / (positives + len(negative))),
+            "log_loss": None if np.isnan(self._loss) else float(self._loss / self._weight),
         }
 
 
@@ -140,7 +150,7 @@ class Scorecard:
         if self.clicks_only:
             requests["log_loss"] = _choice_loss(ranking, chunk[self.score].to_numpy())
         self._requests.append(requests)
-        self._pointwise.add(chunk["label"].to_numpy(), chunk[pointwise or self.score].to_numpy())
+        self._pointwise.add(chunk["label"].to_numpy(), chunk[pointwise or self.score].to_numpy(), row_weights(chunk))
         if self.keep_positives:
             self._positives.append(logged_positives(chunk, ranking))
         return ranking

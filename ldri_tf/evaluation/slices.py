@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ldri_tf.evaluation.metrics import request_codes
+from ldri_tf.evaluation.metrics import request_codes, row_weights
 from ldri_tf.evaluation.ranking import Ranking
 from ldri_tf.features.schema import Schema
 
@@ -79,12 +79,12 @@ class Calibration:
         self._parts: list[pd.DataFrame] = []
 
     def add(self, chunk: pa.Table) -> None:
-        frame = chunk.select(["probability", "label"]).to_pandas().astype(float).assign(rows=1)
-        # The square root gives narrow bins to small probabilities.
-        self._parts.append(frame.groupby(np.sqrt(frame["probability"]) * _BINS // 1).sum())
+        frame = chunk.select(["probability", "label"]).to_pandas().astype(float).assign(weight=1)
+        bins = np.sqrt(frame["probability"]) * _BINS // 1  # The square root gives narrow bins to small probabilities.
+        self._parts.append(frame.mul(row_weights(chunk), axis=0).assign(rows=1).groupby(bins).sum())
 
     def result(self) -> list[dict[str, float]]:
-        """For each bin: its `rows`, their mean `probability` and their positive `rate`."""
+        """For each bin: its `rows`, their mean `probability` and their positive `rate`, by weight."""
         sums = pd.concat(self._parts).groupby(level=0).sum()
-        means = {"probability": sums["probability"] / sums["rows"], "rate": sums["label"] / sums["rows"]}
+        means = {"probability": sums["probability"] / sums["weight"], "rate": sums["label"] / sums["weight"]}
         return sums[["rows"]].assign(**means).to_dict("records")

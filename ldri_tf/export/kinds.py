@@ -72,12 +72,23 @@ class Vectors:
         return tf.ensure_shape(values, [None, field.size])
 
 
-GRAPH_KINDS: dict[str, Categorical | Numeric | Vectors] = {
+class Probability:
+    def spec(self, field: Field) -> Spec:
+        return Spec("float32")
+
+    def encode(self, field: Field, values: tf.Tensor, codes: Codes) -> tf.Tensor:
+        message = f"{field.name} must be a probability from 0 to 1 for every item, and none may be missing."
+        with tf.control_dependencies([require(tf.reduce_all((values >= 0) & (values <= 1)), message)]):
+            return tf.expand_dims(values, 1)
+
+
+GRAPH_KINDS: dict[str, Categorical | Numeric | Vectors | Probability] = {
     "categorical": Categorical(),
     "numeric": Numeric(),
     "multi_valued": MultiValued(),
     "text": Text(),
     "vectors": Vectors(),
+    "probability": Probability(),
 }
 
 

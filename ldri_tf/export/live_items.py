@@ -39,5 +39,7 @@ def exported_catalogue(store: FeatureStore, side: str) -> pa.Table:
 def save_live_ids(store: FeatureStore, items: pa.Table) -> dict[str, int]:
     """Returns how many users and live items their tables list."""
     stored.save(store.live_ids_uri, items.select([ITEM]))
-    tables = {"user": stored.load(store.catalogue_uri("user"), [USER]), "item": items}
+    tables = {"item": items}
+    if "user" in store.schema.catalogued:
+        tables["user"] = stored.load(store.catalogue_uri("user"), [USER])
     return {side: int(np.sum(is_listed(store, side, table))) for side, table in tables.items()}

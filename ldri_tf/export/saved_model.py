@@ -14,6 +14,7 @@ from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import Trained
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
+from ldri_tf.export.curve_table import curve_table
 from ldri_tf.export.live_items import live_catalogue, save_live_ids
 from ldri_tf.export.recommend import Recommend
 from ldri_tf.export.signatures import Functions, Signatures
@@ -23,10 +24,21 @@ from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import kind_of
 from ldri_tf.features.schema import ITEM, TIME
 from ldri_tf.io import files, stored
+from ldri_tf.io.writing import escape_formulas, write_table
 from ldri_tf.legacy_keras import saved_model_pb2, tf
+from ldri_tf.models.methods.base_score import BaseScore
 from ldri_tf.models.storage import load_method
 from ldri_tf.serving import protos
-from ldri_tf.serving.tensors import CANDIDATES, LENGTH, RECOMMEND, Arrays, Spec, to_arrays
+from ldri_tf.serving.tensors import (
+    CANDIDATES,
+    LENGTH,
+    RECOMMEND,
+    Arrays,
+    Spec,
+    per_item_specs,
+    to_arrays,
+    with_candidates,
+)
 
 _WARM_UP_CANDIDATES = 100
 
@@ -34,19 +46,24 @@ _WARM_UP_CANDIDATES = 100
 def write_export(folder: str, trained: Trained, config: Config, metadata: ExportMetadata) -> None:
     store, exported, last_time = trained.features, versions.features(folder), metadata.logged.last_time
     items = live_catalogue(store, config, last_time)
-    signatures = Signatures(load_method(trained), store, items)
-    recommend = Recommend(signatures, store, items, config, last_time + 1)
+    method = load_method(trained)
+    if isinstance(method, BaseScore):
+        table = pa.Table.from_pandas(curve_table(method, store))
+        write_table(f"{folder}/{versions.CURVES}", [escape_formulas(table)])
+    signatures = Signatures(method, store, items)
     served: Functions = {name: (function, signatures.specs[name]) for name, function in signatures.functions.items()}
-    served[RECOMMEND] = recommend, recommend.specs
+    if store.schema.recommends:
+        recommend = Recommend(signatures, store, items, config, last_time + 1)
+        served[RECOMMEND] = recommend, recommend.specs
+        if recommend.retriever:
+            stored.save_arrays(exported.retriever_uri, recommend.retriever)
     _save_graph(folder, signatures.state, served, upkeep_functions(signatures))
-    _write_requests(
-        folder, _sample_requests({name: specs for name, (_, specs) in served.items()}, store, items, last_time)
-    )
+    specs = {name: inputs for name, (_, inputs) in served.items()}
+    _write_requests(folder, specs, _sample_requests(specs, store, items, last_time))
 
     # What a refresh starts from.
-    store.copy_to(exported.folder, "user", "item", "row-keys", "totals", "first-seen")
-    if recommend.retriever:
-        stored.save_arrays(exported.retriever_uri, recommend.retriever)
+    counted = ["row-keys", "totals"] if signatures.state.activity else []
+    store.copy_to(exported.folder, *store.schema.catalogued, *counted, "first-seen")
     files.write_json(f"{folder}/{versions.BOOKMARKS}", trained.bookmarks.model_dump())
     metadata.live_items, metadata.listed = len(items), save_live_ids(exported, items)
     metadata.save(folder)
@@ -69,13 +86,14 @@ def _save_graph(folder: str, state: tf.Module, served: Functions, upkeep: Functi
             stream.write(message.SerializeToString())
 
 
-def _write_requests(folder: str, requests: dict[str, Arrays]) -> None:
+def _write_requests(folder: str, specs: dict[str, dict[str, Spec]], requests: dict[str, Arrays]) -> None:
     """The warm-up, and an example for each signature."""
     logs = [{"predict_log": {"request": protos.predict_request(*request)}} for request in requests.items()]
     warm_up = [prediction_log_pb2.PredictionLog(**log).SerializeToString() for log in logs]
     records.write_records(f"{folder}/{versions.WARM_UP}", warm_up)
     for signature, request in requests.items():
-        row = {name: (values[0, :5] if name == CANDIDATES else values[0]) for name, values in request.items()}
+        lists = [CANDIDATES, *per_item_specs(specs[signature])]
+        row = {name: (values[0, :5] if name in lists else values[0]) for name, values in request.items()}
         body = {"signature_name": signature, "instances": [{name: np.array(v).tolist() for name, v in row.items()}]}
         files.write_text(
             f"{folder}/{versions.EXAMPLES[signature]}", pydantic_core.to_json(body, indent=2).decode() + "\n"
@@ -119,10 +137,11 @@ def _sample_requests(
     for field in store.schema.of_side("context"):
         if kind_of(field).has_vocabulary and field.size > 1:
             row[field.name] = store.tokens(field)[:1]
-    lists = {CANDIDATES: items[ITEM][:_WARM_UP_CANDIDATES].to_numpy()[None], LENGTH: np.array([10])}
-    requests = {}
+    row |= {LENGTH: [10]} | ({base.name: [0.5]} if (base := store.schema.base_score) else {})
+    candidates, requests = items[ITEM][:_WARM_UP_CANDIDATES].to_numpy()[None], {}
     for signature, inputs in specs.items():
-        request = to_arrays(pa.table(row), inputs) | {name: lists[name] for name in lists if name in inputs}
+        table = pa.table(row)
+        request = with_candidates(table, inputs, candidates) if CANDIDATES in inputs else to_arrays(table, inputs)
         # NaN is legal for TF Serving, but most JSON tools refuse it.
         requests[signature] = {name: np.nan_to_num(x) if x.dtype.kind == "f" else x for name, x in request.items()}
     return requests

@@ -13,11 +13,11 @@ from ldri_tf.export.catalogues import Catalogue, growing
 from ldri_tf.export.kinds import Encoder, input_spec
 from ldri_tf.export.raw_inputs import SecondsCheck, require, time_features
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ACTIVITY, ITEM, RECENT_ITEMS, RECENT_TIMES, RELEASED, TIME, USER
+from ldri_tf.features.schema import ACTIVITY, ITEM, LOGGED, RECENT_ITEMS, RECENT_TIMES, RELEASED, TIME, USER
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.state import History
-from ldri_tf.models.backbones.additive import add_terms
+from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.models.tensor_ops import TensorOps
 from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, RANK, Spec
@@ -40,15 +40,18 @@ class Signatures:
         self.state = tf.Module()
         self.state.weights = list(method.variables)
         self.state.encoder = Encoder(store)
-        tables = {"user": stored.load(store.catalogue_uri("user")), "item": items}
+        tables = {
+            side: items if side == "item" else stored.load(store.catalogue_uri(side)) for side in self.schema.catalogued
+        }
         self.state.catalogues = {side: Catalogue(method, store, side, table) for side, table in tables.items()}
         rows = pa.concat_tables([blank_rows(items.schema, pa.array([""])), items])
-        self.state.ids = growing(rows[ITEM].to_numpy())
+        self.state.ids = growing(rows[ITEM].to_numpy()) if self.schema.recommends else None
         self.state.starts = growing(self.schema.intervals.release_position(rows[RELEASED].to_numpy()))
-        assert self.schema.activity is not None
-        timeline, activity = Timeline(store).tables(), self.schema.active
-        kept = timeline if at_any_time else map(latest, timeline)
-        self.state.activity = ServedActivity(self.schema, self.schema.activity, kept, not at_any_time, rows)
+        self.state.activity, activity = None, self.schema.active
+        if self.schema.activity and (activity or self.schema.recommends):
+            timeline = Timeline(store).tables()
+            kept = timeline if at_any_time else map(latest, timeline)
+            self.state.activity = ServedActivity(self.schema, self.schema.activity, kept, not at_any_time, rows)
 
         released = stored.load(store.catalogue_uri("item"), [RELEASED])[RELEASED].to_numpy()
         logged = np.array([self.schema.first_time, self.schema.last_time])
@@ -60,16 +63,18 @@ class Signatures:
         }
         if activity and activity.recent:
             request |= {RECENT_ITEMS: Spec("string", (-1, -1)), RECENT_TIMES: Spec("int64", (-1, -1))}
+        per_item = {CANDIDATES: text} | {field.name: input_spec(field) for field in self.schema.of_side("candidate")}
+        self._fields = [field for field in self.schema.fields if not (field.is_id and self.schema.base_score)]
         self.specs = {
-            DEFAULT: {field.name: input_spec(field) for field in self.schema.fields}
-            | {TIME: seconds, RELEASED: seconds},
-            RANK: request | {CANDIDATES: Spec("string", (-1, -1))},
+            DEFAULT: {field.name: input_spec(field) for field in self._fields} | {TIME: seconds, RELEASED: seconds},
+            RANK: request | {name: Spec(spec.dtype, (-1, *spec.shape)) for name, spec in per_item.items()},
         }
         self.functions = {DEFAULT: self.serving_default, RANK: self.rank}
 
     def serving_default(self, inputs: Inputs) -> Scores:
         inputs, intervals = self.checked(inputs), self.schema.intervals
-        features = {field.name: self.state.encoder(field, inputs[field.name]) for field in self.schema.fields}
+        features = {ITEM: tf.zeros_like(inputs[TIME], tf.int32)}  # Beside a base score, no id is sent.
+        features |= {field.name: self.state.encoder(field, inputs[field.name]) for field in self._fields}
         features |= time_features(intervals, inputs[TIME], intervals.release_position(inputs[RELEASED], TensorOps))
         if self.schema.active:
             features[ACTIVITY] = self.state.activity.of_rows(inputs)
@@ -85,14 +90,11 @@ class Signatures:
 
     def score_candidates(self, inputs: Inputs, rows: tf.Tensor, ids: tf.Tensor | None = None) -> Scores:
         """The outputs [B, N] for these rows of the catalogue. Requests with one time may share their rows [1, N]."""
-        state, users, places = self.state, self.state.catalogues["user"], tf.expand_dims(rows, 2)
-        shape = tf.stack([tf.size(inputs[USER]), tf.shape(rows)[1]])
-        shares = [users.terms(tf.reshape(users.index.find(inputs[USER]), [-1, 1, 1]))]
-        if context := self.schema.of_side("context"):
-            features = {field.name: state.encoder(field, inputs[field.name]) for field in context}
-            shares.append(
-                {name: tf.expand_dims(t, 1) for name, t in self.method.side_terms(features, "context").items()}
-            )
+        state, places = self.state, tf.expand_dims(rows, 2)
+        shape, shares = tf.stack([tf.size(inputs[USER]), tf.shape(rows)[1]]), []
+        if users := state.catalogues.get("user"):
+            shares.append(users.terms(tf.reshape(users.index.find(inputs[USER]), [-1, 1, 1])))
+        shares += [self._sent_terms(inputs, side, shape) for side in LOGGED if self.schema.of_side(side)]
         terms = add_terms([*shares, state.catalogues["item"].terms(places)])
         flat = {name: _for_each_pair(term, shape) for name, term in terms.items()}
         starts = tf.broadcast_to(tf.gather_nd(state.starts, places), shape)
@@ -101,6 +103,22 @@ class Signatures:
             items, recent = state.activity.describe(rows, ids), self._recent(inputs)
             row_features[ACTIVITY] = state.activity.of_candidates(inputs[USER], inputs[TIME], items, recent)
         return {name: tf.reshape(score, shape) for name, score in self.method.score_terms(flat, row_features).items()}
+
+    def _sent_terms(self, inputs: Inputs, side: str, shape: tf.Tensor) -> Terms:
+        """The share of the context, as [B, 1, ...], or of the per-item features, as [B, N, ...]."""
+        features = {}
+        for field in self.schema.of_side(side):
+            values = inputs[field.name]
+            if side == "candidate":
+                fits = tf.equal(tf.shape(values)[1], shape[1])
+                with tf.control_dependencies(
+                    [require(fits, f"{field.name} must have a value for each of {CANDIDATES}.")]
+                ):
+                    values = tf.reshape(values, [-1, *values.shape[2:]])
+            features[field.name] = self.state.encoder(field, values)
+        width = shape[1] if side == "candidate" else 1
+        terms = self.method.side_terms(features, side)
+        return {name: tf.reshape(term, [shape[0], width, *term.shape[1:]]) for name, term in terms.items()}
 
     def _recent(self, inputs: Inputs) -> History | None:
         if RECENT_ITEMS not in inputs:

@@ -5,7 +5,7 @@ import functools
 from ldri_tf.export.catalogues import extend
 from ldri_tf.export.kinds import input_spec
 from ldri_tf.export.signatures import Functions, Inputs, Signatures
-from ldri_tf.features.schema import ENTITIES, IDS, RELEASED
+from ldri_tf.features.schema import IDS, RELEASED
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.tensor_ops import TensorOps
 from ldri_tf.serving.tensors import Spec
@@ -14,7 +14,7 @@ from ldri_tf.serving.tensors import Spec
 def upkeep_functions(signatures: Signatures) -> Functions:
     """By name, `add_SIDE` and `drop_SIDE` with their inputs."""
     functions: Functions = {}
-    for side in ENTITIES:
+    for side in signatures.schema.catalogued:
         specs = {IDS[side]: Spec("string")} | {f.name: input_spec(f) for f in signatures.schema.of_side(side)}
         specs |= {RELEASED: Spec("int64")} if side == "item" else {}
         functions[f"add_{side}"] = functools.partial(_add, signatures, side), specs
@@ -28,9 +28,11 @@ def _add(signatures: Signatures, side: str, inputs: Inputs) -> Inputs:
     features = {field.name: state.encoder(field, inputs[field.name]) for field in schema.of_side(side)}
     rows = state.catalogues[side].add(inputs[IDS[side]], features)
     if side == "item":
-        extend(state.ids, inputs[IDS[side]])
         extend(state.starts, schema.intervals.release_position(inputs[RELEASED], TensorOps))
-        state.activity.add(inputs)
+        if schema.recommends:
+            extend(state.ids, inputs[IDS[side]])
+        if state.activity:
+            state.activity.add(inputs)
     return {"rows": rows}
 
 

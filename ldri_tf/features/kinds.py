@@ -164,14 +164,35 @@ class Vectors(Kind):
         return field.model_copy(update=earlier.model_dump(include={"size", "mean", "scale"}))
 
 
+class Probability(Kind):
+    """Another ranker's score."""
+
+    form = Form.FLOATS
+    raw_type = pa.float64()
+
+    def read(self, block: Block, field: Field) -> tuple[pa.Array, list[Fault]]:
+        values, _ = cells.numbers(block, field.column)
+        remedy = "A base score is a probability; put a logit or any other score through a sigmoid first"
+        block.refuse(Fault((values < 0) | (values > 1), field.column, "is outside 0 to 1", remedy))
+        remedy = "Give every row your ranker's probability"
+        return pa.array(values), [Fault(np.isnan(values), field.column, "is not a base score", remedy)]
+
+    def fit(self, field: Field, sample: pa.Array, counts: pa.Table, settings: Vocabulary) -> Fitted:
+        return Fitted(field.model_copy(update={"size": 1}))
+
+    def encode(self, field: Field, values: pa.Array, codes: Codes) -> pa.Array:
+        return pa.FixedSizeListArray.from_arrays(values.cast(pa.float32(), safe=False), 1)
+
+
 KINDS: dict[str, Kind] = {
     "categorical": Categorical(),
     "numeric": Numeric(),
     "multi_valued": MultiValued(),
     "text": Text(),
     "vectors": Vectors(),
+    "probability": Probability(),
 }
-"""By their keys in the config."""
+"""By their keys in the config, but for the last, which is `model.base_score`."""
 
 
 def kind_of(field: Field) -> Kind:

@@ -16,6 +16,7 @@ from ldri_tf.features.schema import (
     TIME,
     TOPICS,
     USER_KEY,
+    WEIGHT,
     Field,
     Schema,
 )
@@ -39,6 +40,8 @@ def field_spec(field: Field) -> tf.TensorSpec | tf.RaggedTensorSpec:
 def batch_spec(schema: Schema) -> dict[str, tf.TensorSpec | tf.RaggedTensorSpec]:
     """The batches that records hold."""
     extras = {name: tf.TensorSpec([None], tf.int32) for name in (LABEL, INTERVAL, DAY_NUMBER)}
+    if schema.weights:
+        extras[WEIGHT] = tf.TensorSpec([None], tf.float32)
     if schema.clicks_only:
         extras[OFFSET] = tf.TensorSpec([None], tf.float32)
     return {field.name: field_spec(field) for field in schema.fields} | extras | activity_spec(schema)

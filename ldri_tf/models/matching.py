@@ -62,4 +62,4 @@ class Matching(keras.layers.Layer):
 
 def base_logit(schema: Schema) -> float:
     """The logit of the training rows' positive rate."""
-    return math.log(schema.train_positives / (schema.train_rows - schema.train_positives))
+    return math.log(schema.positive_rate / (1 - schema.positive_rate))

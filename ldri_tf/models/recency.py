@@ -49,8 +49,8 @@ class RecencyPerceptron(keras.layers.Layer):
 
 
 def interval_prior(schema: Schema) -> np.ndarray:
-    """P(A): each interval's share of the training rows."""
-    rows = np.array(schema.interval_rows, np.float32)
+    """P(A): each interval's share of the training rows, by weight."""
+    rows = np.array(schema.weights.intervals if schema.weights else schema.interval_rows, np.float32)
     return rows / rows.sum()
 
 

@@ -24,6 +24,7 @@ class Sample(NamedTuple):
     interval: np.ndarray
     topic: np.ndarray
     label: np.ndarray
+    weight: np.ndarray
     matching: np.ndarray
     knots: np.ndarray
 
@@ -36,24 +37,26 @@ def selection_bias(rows: Sample, basis: np.ndarray, prior: np.ndarray) -> np.nda
         prior: P(A).
     """
     design = basis.T[rows.interval]
-    seen = _rise(np.linalg.lstsq(design, rows.matching - rows.matching.mean(), rcond=None)[0] @ basis, prior)
+    root, matching = np.sqrt(rows.weight), rows.matching - np.average(rows.matching, weights=rows.weight)
+    seen = rise_of(np.linalg.lstsq(design * root[:, None], matching * root, rcond=None)[0] @ basis, prior)
     offset = np.sum(design * rows.knots, axis=1)
     probability = expit(rows.matching + offset)
     steadiest = _upper_group(*_topic_slopes(rows, seen[rows.interval], offset))[rows.topic]
 
     # One Newton step gives those topics' common curve, which training has shrunk towards the others'.
     design = np.column_stack([design, np.ones(len(offset))])[steadiest]
-    weight, error = (probability * (1 - probability))[steadiest], (rows.label - probability)[steadiest]
+    weight = (rows.weight * probability * (1 - probability))[steadiest]
+    error = (rows.weight * (rows.label - probability))[steadiest]
     step = np.linalg.solve((design.T * weight) @ design + _RIDGE * np.eye(design.shape[1]), design.T @ error)
     curve = (rows.knots[steadiest].mean(axis=0) + step[:-1]) @ basis
-    rise = curve if curve[-1] > curve[0] else _rise(curve, prior)  # A hump that ends below its start is real.
+    rise = curve if curve[-1] > curve[0] else rise_of(curve, prior)  # A hump that ends below its start is real.
 
     multiple = (rise * prior) @ seen / max((seen * prior) @ seen, 1e-12)
     rise = rise + max(0, _LEAST_UNSEEN - multiple) * seen
     return rise * min(1, _MOST_UNSEEN * np.ptp(seen) / max(np.ptp(rise), 1e-9))
 
 
-def _rise(curve: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def rise_of(curve: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """The nearest curve that never falls, with mean 0."""
     rising = isotonic_regression(curve, weights=prior + 1e-9).x
     return rising - rising @ prior
@@ -62,14 +65,14 @@ def _rise(curve: np.ndarray, prior: np.ndarray) -> np.ndarray:
 def _topic_slopes(rows: Sample, shape: np.ndarray, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each topic's slope along a shape, and its inverse variance."""
     probability = expit(rows.matching + offset)
-    weight = probability * (1 - probability)
+    weight, error = rows.weight * probability * (1 - probability), rows.weight * (rows.label - probability)
 
     def by_topic(values: np.ndarray) -> np.ndarray:
         return np.bincount(rows.topic, values)
 
     shape = shape - (by_topic(weight * shape) / np.maximum(by_topic(weight), 1e-9))[rows.topic]
     information = by_topic(weight * shape**2) + 1e-9
-    return by_topic(shape * (weight * offset + rows.label - probability)) / information, information
+    return by_topic(shape * (weight * offset + error)) / information, information
 
 
 def _upper_group(values: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -24,6 +24,7 @@ from ldri_tf.features.schema import (
     TIME,
     TOPICS,
     USER_KEY,
+    WEIGHT,
 )
 from ldri_tf.io import stored
 from ldri_tf.preprocess.job import Job, LogSummary, Part
@@ -79,6 +80,8 @@ class _Encoder:
         day = schema.intervals.day(rows[TIME].to_numpy())
         extras = {LABEL: rows[LABEL].to_numpy(), INTERVAL: rows[INTERVAL].to_numpy(), DAY_NUMBER: day}
         columns |= {name: pa.array(values.astype(np.int32)) for name, values in extras.items()}
+        if schema.weights:
+            columns[WEIGHT] = stored.one_array(rows[WEIGHT])
         if schema.clicks_only:
             columns[OFFSET] = stored.one_array(rows[OFFSET])
         if schema.active:

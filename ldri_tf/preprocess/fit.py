@@ -15,7 +15,7 @@ from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
 from ldri_tf.features import vocabulary
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import Fitted, kind_of
-from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, TIME, Field, Schema
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, LABEL, TIME, WEIGHT, Field, Schema, Weights
 from ldri_tf.io import files, stored
 from ldri_tf.preprocess import statistics
 from ldri_tf.preprocess.job import Job, JobResult, LogSummary
@@ -49,6 +49,8 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
         last_time=train.last_time,
         group=TRAINING_GROUP if job.config.interactions.positives_only else 1,
     )
+    if WEIGHT in uris:
+        schema.weights = _describe_weights(stored.read_ipc(uris[WEIGHT]), schema)
     store = job.result.features
     vocabularies = {field.name: tokens for field, tokens in fitted if tokens is not None}
     activity = summary.activity or job.activity
@@ -67,6 +69,14 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
     stored.save(store.popularity_uri, vocabulary.most_frequent_first(stored.read_ipc(uris[statistics.POPULARITY])))
     files.write_json(job.result_uri, JobResult(counts=counts, splits=splits).model_dump())
     return store.folder
+
+
+def _describe_weights(sums: pa.Table, schema: Schema) -> Weights:
+    """In single precision, so that the order in which they were added does not show."""
+    interval, label, weight = (sums[name].to_numpy() for name in (INTERVAL, LABEL, WEIGHT))
+    by_interval = np.bincount(interval, weight, schema.intervals.count + 1)[:-1]
+    mean, rate = np.array([weight.sum() / schema.train_rows, weight @ label / weight.sum()], np.float32).tolist()
+    return Weights(mean=mean, positive_rate=rate, intervals=by_interval.astype(np.float32).tolist())
 
 
 def _store_catalogue(side: str, store: FeatureStore, job: Job, lacks_ids: bool) -> None:
@@ -115,4 +125,7 @@ def _fit_field(field: Field, uris: dict[str, str], job: Job) -> Fitted:
     if kind.has_vocabulary:
         counts = stored.read_ipc(uris[table_row(field.side) if field.joined else field.name])
         counts = pa.table({"token": values(counts["token"]), "count": counts["count"]})
-    return kind.fit(field, sample, counts, job.config.vocabulary)
+    settings = job.config.vocabulary
+    if field.is_id and job.config.model.base_score:  # Ids are the other ranker's business.
+        settings = settings.model_copy(update={"max_size": 0})
+    return kind.fit(field, sample, counts, settings)

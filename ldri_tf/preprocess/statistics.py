@@ -11,7 +11,7 @@ import pyarrow as pa
 from ldri_tf.data.catalogue import keep_last
 from ldri_tf.data.interactions import table_row
 from ldri_tf.features.kinds import kind_of
-from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, Field
+from ldri_tf.features.schema import ENTITIES, HASH, IDS, INTERVAL, ITEM, LABEL, RELEASED, TIME, WEIGHT, Field
 from ldri_tf.features.vocabulary import total_by
 from ldri_tf.io import stored
 
@@ -87,6 +87,8 @@ def training_stats(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, M
     for column in dict.fromkeys([*counted, INTERVAL]):
         yield column, MergeableStats(total_by(rows[column]), _add_counts)
     yield POPULARITY, MergeableStats(total_by(rows[ITEM], rows[LABEL].to_numpy()), _add_counts)
+    if WEIGHT in rows.column_names:
+        yield WEIGHT, MergeableStats(_add_weights(rows.select([INTERVAL, LABEL, WEIGHT])), _add_weights)
     for field in fields:
         if sample_rows := kind_of(field).sample_rows:
             reduce = functools.partial(_lowest_hashes, sample_rows)
@@ -109,6 +111,11 @@ def latest_values(rows: pa.Table, fields: list[Field]) -> Iterator[tuple[str, Me
 
 def _add_counts(table: pa.Table) -> pa.Table:
     return total_by(table["token"], table["count"].to_numpy())
+
+
+def _add_weights(table: pa.Table) -> pa.Table:
+    sums = table.group_by([INTERVAL, LABEL], use_threads=False).aggregate([(WEIGHT, "sum")])
+    return sums.rename_columns({f"{WEIGHT}_sum": WEIGHT})
 
 
 def _lowest_hashes(size: int, table: pa.Table) -> pa.Table:

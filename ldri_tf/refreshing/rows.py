@@ -17,8 +17,8 @@ from ldri_tf.data.splits import SplitFiles
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY, HOUR
 from ldri_tf.features.kinds import kind_of
-from ldri_tf.features.schema import HASH, LABEL, RELEASED, TIME
-from ldri_tf.io import stored
+from ldri_tf.features.schema import ENTITIES, HASH, LABEL, RELEASED, TIME
+from ldri_tf.io import files, stored
 from ldri_tf.io.bookmarks import Bookmark, Unread
 from ldri_tf.threads import in_threads
 
@@ -47,8 +47,9 @@ class RowReader:
     def __init__(self, cleaner: Cleaner, trained: FeatureStore, logged: SplitFiles) -> None:
         self.cleaner, self.logged = cleaner, logged
         self.is_active, self.fields = bool(trained.schema.active), trained.schema.fields
-        self.known = stored.map_array(trained.row_keys_uri)
-        kept = {field.name: kind_of(field).raw_type for field in cleaner.fields if field.side != "context"}
+        has_keys = files.is_file(trained.row_keys_uri)  # An export that counts nothing has none.
+        self.known = stored.map_array(trained.row_keys_uri) if has_keys else np.zeros(1, np.uint64)
+        kept = {field.name: kind_of(field).raw_type for field in cleaner.fields if field.side in ENTITIES}
         kept |= {} if "item" in cleaner.catalogues else {RELEASED: pa.int64()}
         self.schema = pa.schema(
             kept

@@ -9,7 +9,7 @@ from ldri_tf.data.entity_tables import open_table, read_catalogue
 from ldri_tf.data.shapes.first_seen import FirstSeen
 from ldri_tf.features.activity import text_keys
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ENTITIES, HASH, IDS, ITEM, TIME
+from ldri_tf.features.schema import HASH, IDS, ITEM, TIME
 from ldri_tf.io import files, stored
 
 
@@ -18,7 +18,7 @@ def read_tables(
 ) -> dict[str, list[str]]:
     """Store the catalogue of each side that has a table. One whose `stamps` still hold is not read. Returns the new."""
     found = {}
-    for side in ENTITIES:
+    for side in store.schema.catalogued:
         if table := open_table(config, side):
             found[side] = table.stamps()
             if found[side] != stamps.get(side):

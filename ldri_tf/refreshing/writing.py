@@ -56,7 +56,7 @@ def write_refresh(folder: str, original: str, previous: str, config: Config, met
 
     rows = without_strays(new.rows, config, metadata.logged)
     last_time = int(rows[TIME].to_numpy().max(initial=metadata.logged.last_time))
-    for side in set(ENTITIES) - set(catalogues):
+    for side in set(store.schema.catalogued) - set(catalogues):
         tables.describe_from_log(store, trained, side, rows, metadata.logged.last_time)
     first_seen = tables.first_seen_now(trained, rows) if config.items.first_seen else None
     if first_seen:
@@ -70,7 +70,9 @@ def write_refresh(folder: str, original: str, previous: str, config: Config, met
     _edit(folder, original, items, _events(rows, store, catalogues.get("item"), first_seen), last_time)
     stored.save(f"{folder}/{_NEW_ROWS}", new.rows)
     files.write_json(f"{folder}/{versions.BOOKMARKS}", Bookmarks(log=new.bookmarks, tables=stamps).model_dump())
-    for path in versions.GRAPH, versions.WARM_UP, *versions.EXAMPLES.values():
+    for path in {versions.GRAPH, versions.WARM_UP, versions.CURVES, *versions.EXAMPLES.values()} & {
+        *files.walk(original)
+    }:
         files.link(f"{original}/{path}", f"{folder}/{path}")
     refreshed = datetime.now(UTC).isoformat(timespec="microseconds")
     metadata.model_copy(update=update | {"refreshed": refreshed}).save(folder)
@@ -109,14 +111,16 @@ def _edit(folder: str, original: str, items: pa.Table, events: Events, last_time
     store, trained, editor = versions.features(folder), versions.features(original), Editor(original)
     spec, intervals = store.schema.activity, store.schema.intervals
     assert spec is not None
-    editor.set_catalogue("user", exported_catalogue(trained, "user"), exported_catalogue(store, "user"))
+    if "user" in store.schema.catalogued:
+        editor.set_catalogue("user", exported_catalogue(trained, "user"), exported_catalogue(store, "user"))
     item_rows = editor.set_catalogue("item", exported_catalogue(trained, "item"), items)
 
-    if len(events.time):
+    if len(events.time) and files.is_file(trained.totals_uri):
         totals = stored.load_arrays(trained.totals_uri)
         for added in build_timeline(events, spec, intervals, totals, editor.activity("liked")):
             Timeline(store).save_added(added)
             editor.set_activity(latest(merged(editor.activity(table_name(added)), added, spec)))
-    retriever = stored.load_arrays(store.retriever_uri, ["items"]) if files.is_file(store.retriever_uri) else {}
-    editor.assign(shortlist_values(store, items, item_rows, editor.activity("items"), last_time + 1, retriever))
+    if store.schema.recommends:
+        retriever = stored.load_arrays(store.retriever_uri, ["items"]) if files.is_file(store.retriever_uri) else {}
+        editor.assign(shortlist_values(store, items, item_rows, editor.activity("items"), last_time + 1, retriever))
     editor.save(folder)

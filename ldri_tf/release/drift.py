@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
+from ldri_tf.evaluation.metrics import row_weights
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.intervals import DAY
 from ldri_tf.features.kinds import Form, form_of, kind_of
-from ldri_tf.features.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, Field
+from ldri_tf.features.schema import ENTITIES, IDS, LABEL, RELEASED, TIME, WEIGHT, Field
 from ldri_tf.io import files, stored
 from ldri_tf.release.registry import Registry
 from ldri_tf.release.verdict import Drift
@@ -40,8 +41,8 @@ def drift(store: FeatureStore, rows: pa.Table) -> Drift:
     return {
         "model_age_days": round((int(time.max()) - schema.last_time) / DAY, 2),
         "label_rate": {
-            "training": schema.train_positives / schema.train_rows,
-            "now": float(rows[LABEL].to_numpy().mean()),
+            "training": schema.positive_rate,
+            "now": float(np.average(rows[LABEL].to_numpy(), weights=row_weights(rows, WEIGHT))),
         },
         "unknown_ids": {
             side: {when: float(c[0] / c.sum()) for when, c in zip(("training", "now"), counted[IDS[side]], strict=True)}

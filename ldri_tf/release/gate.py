@@ -18,11 +18,11 @@ from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder, Trained
 from ldri_tf.config.release import Gate
 from ldri_tf.data.requests import Requests
-from ldri_tf.evaluation.metrics import average, per_request, users_with_both_labels
+from ldri_tf.evaluation.metrics import average, per_request, row_weights, users_with_both_labels
 from ldri_tf.evaluation.rules import SimpleRules
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import is_category
-from ldri_tf.features.schema import ITEM, LABEL, RELEASED, REQUEST, TIME, USER
+from ldri_tf.features.schema import ITEM, LABEL, RELEASED, REQUEST, TIME, USER, WEIGHT
 from ldri_tf.io import files, stored
 from ldri_tf.io.lookup import hash_text
 from ldri_tf.release.drift import drift, features_of
@@ -196,11 +196,13 @@ class Trial:
 
     def _calibration(self) -> Check:
         """Lost clicks in training lower every score, which no ranking metric shows."""
-        rate = self.rows[LABEL].to_numpy().mean()
-        means = [scores["probability"].to_numpy().mean() for scores in (self.candidate, self.live) if scores]
+        weight = row_weights(self.rows, WEIGHT)
+        weight /= weight.mean()
+        rate = np.mean(weight * self.rows[LABEL].to_numpy())
+        means = [np.mean(weight * scores["probability"].to_numpy()) for scores in (self.candidate, self.live) if scores]
         error, *live_error = (abs(logit(mean) - logit(rate)) for mean in means)
         # The rows of one item err together.
-        errors = pd.Series(self.candidate["probability"].to_numpy() - self.rows[LABEL].to_numpy())
+        errors = pd.Series(weight * (self.candidate["probability"].to_numpy() - self.rows[LABEL].to_numpy()))
         by_item = (errors - errors.mean()).groupby(hash_text(self.rows[ITEM])).sum()
         chance = 2 * np.linalg.norm(by_item) / (len(self.rows) * rate * (1 - rate))
         passed = error - chance <= max([np.log(self.settings.max_miscalibration), *live_error])
@@ -210,11 +212,10 @@ class Trial:
 
     def _label_drift(self, version: Version) -> Check:
         """A model trained on corrupted labels wins on its own test rows, so the labels themselves are checked."""
-        trained, schema = version.metadata.data["train"], self.store.schema
-        before = trained.positives / trained.rows
+        before = features_of(version.folder).schema.positive_rate
         rates = {
-            "the gate's rows": self.rows[LABEL].to_numpy().mean(),
-            "the candidate's training": schema.train_positives / schema.train_rows,
+            "the gate's rows": np.average(self.rows[LABEL].to_numpy(), weights=row_weights(self.rows, WEIGHT)),
+            "the candidate's training": self.store.schema.positive_rate,
         }
         passed = all(
             abs(logit(rate) - logit(before)) <= np.log(self.settings.max_label_drift) for rate in rates.values()

@@ -9,11 +9,12 @@ import pyarrow as pa
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.artifacts.versions import ExportMetadata
 from ldri_tf.config import Config
+from ldri_tf.data.interactions import weights
 from ldri_tf.data.joining import Joiner, raw_table
 from ldri_tf.data.labels import labels
 from ldri_tf.data.requests import request_keys
 from ldri_tf.data.shapes.clicks import with_candidates
-from ldri_tf.features.schema import LABEL, REQUEST, TIME, USER
+from ldri_tf.features.schema import LABEL, REQUEST, TIME, USER, WEIGHT
 from ldri_tf.io import cells, stored
 from ldri_tf.io.lookup import hash_text
 
@@ -55,12 +56,16 @@ def _test_rows(joiner: Joiner, run: RunFolder, trained: Trained) -> Iterator[pa.
 def _given_rows(joiner: Joiner, sources: Sequence[Any]) -> Iterator[pa.Table]:
     log, table = joiner.config.interactions, joiner.open(list(sources))
     table.required += [*log.label_columns, *filter(None, [log.request])]
-    table.optional = joiner.optional_columns
+    table.optional = [*joiner.optional_columns, *filter(None, [log.weight])]
     parts = []
     for block in table.blocks():
         label, faults = labels(block, log)
         block.refuse(*faults)
         rows = raw_table(joiner.read(block)).append_column(LABEL, pa.array(label))
+        if log.weight:
+            weight, fault = weights(block, log.weight)
+            block.refuse(fault)
+            rows = rows.append_column(WEIGHT, [weight])
         parts.append(_with_requests(joiner, rows, cells.ids(block, log.request) if log.request else None))
         if not log.positives_only:
             yield parts.pop()

@@ -15,7 +15,7 @@ from ldri_tf.features.schema import ITEM
 from ldri_tf.io import stored
 from ldri_tf.models.activity.state import variable_name, variable_values
 from ldri_tf.serving.local.session import Servable
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, RANK, Arrays, to_arrays
+from ldri_tf.serving.tensors import DEFAULT, KNOWN, RANK, Arrays, to_arrays, with_candidates
 
 _ROWS_AT_ONCE, _VALUES_AT_ONCE = 4096, 1 << 20
 _NO_ITEM = "\x00no such item"
@@ -58,8 +58,9 @@ def _score(servable: Servable, held: pa.Table, logged: pa.Table, probability: st
     inputs = to_arrays(held, servable.specs(DEFAULT))
     outputs = servable.predict(DEFAULT, inputs)
     as_logged = outputs if held == logged else servable.predict(DEFAULT, to_arrays(logged, servable.specs(DEFAULT)))
-    candidates = np.column_stack([inputs[ITEM], np.full(len(held), _NO_ITEM, object)])
-    ranked = servable.predict(RANK, to_arrays(held, servable.specs(RANK)) | {CANDIDATES: candidates})
+    ids = held[ITEM].cast(pa.string()).to_numpy()
+    candidates = np.column_stack([ids, np.full(len(held), _NO_ITEM, object)])
+    ranked = servable.predict(RANK, with_candidates(held, servable.specs(RANK), candidates))
     score, unknown = ranked["score"].T
     known = ranked[KNOWN][:, 0] if KNOWN in ranked else ~np.isclose(score, unknown, rtol=1e-5, atol=0)
     return {"score": outputs["score"], "probability": as_logged[probability], "rank": score, "known": known}

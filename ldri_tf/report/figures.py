@@ -143,7 +143,7 @@ def training(history: Sequence[Mapping[str, Any]], best_epoch: int) -> Picture:
         >>> from ldri_tf.report import figures
         >>> figures.training(**ldri_tf.load("runs/news").metrics["training"]).savefig("training.png")
     """
-    frame = pd.DataFrame(history)
+    frame = pd.DataFrame(history).dropna(axis=1, how="all")
     figure, (left, right) = panels(2, 2.8)
     contents = {"Validation GAUC": ["validation_gauc"], "Loss": ["loss", "validation_log_loss"]}
     for axis, (title, names) in zip((left, right), contents.items(), strict=True):

@@ -70,7 +70,9 @@ def _sentences(metrics: Mapping[str, Any], split: str) -> Iterator[str]:
         f"On the {split.replace('_', '-')} rows the ranker {outcome} the best simple rule, {rule}: "
         f"{_MEASURES[measure]} is {ours:.3f} against {theirs:.3f} ({_size(lead)})."
     )
-    if metrics["method"] == BASELINE:
+    if "against_base_score" in results:
+        yield from _against_base_score(metrics, split)
+    elif metrics["method"] == BASELINE:
         yield f"The method is `{BASELINE}`, which has no age term."
     else:
         if gains_from_age(metrics, split):
@@ -92,3 +94,21 @@ def _sentences(metrics: Mapping[str, Any], split: str) -> Iterator[str]:
         )
     elif metrics["curves_rise"] and "random_exposure" not in metrics:
         yield f"A curve rises with age, which may be its fans: {_FANS}."
+
+
+def _against_base_score(metrics: Mapping[str, Any], split: str) -> Iterator[str]:
+    results = metrics[split]
+    measure = results["measure"]
+    alone, single, age = (results[key][measure] for key in ("against_base_score", "against_one_curve", "adjustment"))
+    outcome = {1: "better than", 0: "not clearly different from", -1: "worse than"}
+    yield (
+        f"It is {outcome[_direction(alone)]} your ranker alone ({_size(alone)}), and {outcome[_direction(single)]} "
+        f"your ranker with one age curve for all items ({_size(single)})."
+    )
+    if _direction(age) > 0 and _direction(alone) > 0:
+        if not gains_from_age(metrics, split):
+            yield "That comes from favouring older items, which their fans alone would explain."
+    elif age["high"] < 2 * LEAST_EFFECT:
+        yield "Your ranker already handles age, or these items do not age: the curves add nothing worth serving."
+    else:
+        yield "These rows are too few to show whether your ranker already handles age."

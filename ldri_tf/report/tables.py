@@ -44,7 +44,7 @@ def metric_table(metrics: Mapping[str, Any], names: list[str], splits: tuple[str
     """For each split: the model's outputs, the score with stale activity, and the simple rules."""
     rows = [["", *names]]
     for split in (split for split in splits if split in metrics):
-        outputs = ("score", "score_iter", "matching", "never_refreshed")
+        outputs = ("score", "score_iter", "matching", "never_refreshed", "base_score", "one_curve")
         rankers = {name: metrics[split][name] for name in outputs if name in metrics[split]} | metrics[split]["rules"]
         rows += [[f"{split}: {ranker}", *(cell(of.get(name)) for name in names)] for ranker, of in rankers.items()]
     return rows

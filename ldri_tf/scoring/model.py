@@ -36,7 +36,8 @@ class Model:
         self._scorer = TableScorer(Snapshot(self._run))
 
     def __repr__(self) -> str:
-        return f"<{self.config.model.method} on {self.config.model.backbone}, in {self.folder}>"
+        model = self.config.model
+        return f"<{model.method} on {model.base_score or model.backbone}, in {self.folder}>"
 
     @property
     def folder(self) -> str:
@@ -82,6 +83,20 @@ class Model:
             ['NA', 'politics', 'sport']
         """
         return stored.load(self._scored().curves_uri).to_pandas()
+
+    def curve_table(self) -> pd.DataFrame:
+        """Under `model.base_score`, the whole adjustment as a table. docs/own-ranker.md says how to apply it.
+
+        Returns:
+            Rows of `feature`, `value`, `age_from`, `age_to`, `slope` and `offset`.
+        """
+        from ldri_tf.export.curve_table import curve_table
+        from ldri_tf.models.methods.base_score import BaseScore
+        from ldri_tf.models.storage import load_method
+
+        if not isinstance(method := load_method(self._scorer.trained), BaseScore):
+            raise InputError("Only a model with `model.base_score` is a table. `curves` has this one's mean curves.")
+        return curve_table(method, self._scorer.store)
 
     def scored(self, split: str = "test") -> pd.DataFrame:
         """The scored table of a held-out split.

@@ -30,6 +30,8 @@ class Recommending:
     def __init__(self, scorer: TableScorer, k: int, time: Any) -> None:
         if scorer.store.schema.activity is None:
             raise InputError("This run does not hold what its users liked. Run `ldri run` for its folder once.")
+        if not scorer.store.schema.recommends:
+            raise InputError("This model needs a base score or per-item features for each item. Use `score` or `rank`.")
         given = {TIME: int(clock.time()) if time is None else time}
         self.k, self.time = (
             check_k(k),

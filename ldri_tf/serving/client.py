@@ -1,5 +1,6 @@
 """A client for TF Serving and `ldri serve`, over REST or gRPC."""
 
+import math
 import time as clock
 from collections.abc import Callable, Sequence
 from typing import Any, Self, TypeVar
@@ -10,13 +11,25 @@ import pandas as pd
 from ldri_tf.artifacts.model_config import MODEL_NAME
 from ldri_tf.errors import InputError, ServingError, examples, quote
 from ldri_tf.features.schema import ITEM, OUTPUTS, RECENT_ITEMS, RECENT_TIMES, TIME, USER
-from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, recent_arrays, row_to_arrays
-from ldri_tf.serving.tensors import CANDIDATES, DEFAULT, KNOWN, LENGTH, RANK, RECOMMEND, Arrays, Spec, check_k, specs_of
+from ldri_tf.serving.client_inputs import frame_to_arrays, id_array, per_item_arrays, recent_arrays, row_to_arrays
+from ldri_tf.serving.tensors import (
+    CANDIDATES,
+    DEFAULT,
+    KNOWN,
+    LENGTH,
+    RANK,
+    RECOMMEND,
+    Arrays,
+    Spec,
+    check_k,
+    per_item_specs,
+    specs_of,
+)
 from ldri_tf.serving.transports import Grpc, Rest
 
 T = TypeVar("T")
 _RETRIES = 3
-_CANDIDATES_AT_ONCE = 20_000
+_CANDIDATES_AT_ONCE, _VALUES_AT_ONCE = 20_000, 200_000
 
 
 class Client:
@@ -114,7 +127,8 @@ class Client:
             time: Unix seconds, a datetime or an ISO time. Now by default.
             recent_items: Under `activity.recent_items: request`, the user's latest positives, oldest first.
             recent_times: When each of those was. Without them, the items that the model lacks count as just now.
-            context: The request's context features. One that is left out is missing.
+            context: The request's context features, and a sequence like `items` for each per-item feature or
+                base score. A feature that is left out is missing.
 
         Returns:
             `item_id`, the four scores and whether the id is `known`, best first. The index is each one's
@@ -124,12 +138,17 @@ class Client:
         ids = id_array(items)
 
         def call(specs: dict[str, Spec]) -> list[Arrays]:
-            request, parts = self._request(specs, user, time, recent_items, recent_times, context), []
-            for start in range(0, len(items), _CANDIDATES_AT_ONCE):
-                some = ids[None, start : start + _CANDIDATES_AT_ONCE]
-                reply = self._predict(RANK, request | {CANDIDATES: some})
+            per_item = per_item_specs(specs)
+            shared = {name: value for name, value in context.items() if name not in per_item}
+            others = {name: spec for name, spec in specs.items() if name not in per_item}
+            request, parts = self._request(others, user, time, recent_items, recent_times, shared), []
+            columns = {CANDIDATES: ids} | per_item_arrays(context, per_item, len(items))
+            step = min(_CANDIDATES_AT_ONCE, _VALUES_AT_ONCE // max(math.prod(x.shape[1:]) for x in columns.values()))
+            for start in range(0, len(items), step):
+                some = {name: values[None, start : start + step] for name, values in columns.items()}
+                reply = self._predict(RANK, request | some)
                 # A server that batches requests pads them.
-                parts.append({name: values[:, : some.size] for name, values in reply.items()})
+                parts.append({name: values[:, : some[CANDIDATES].size] for name, values in reply.items()})
             return parts
 
         parts = self._following_versions(RANK, call)
@@ -191,7 +210,7 @@ class Client:
         """Call with the signature's inputs, and again if that fails because a new version takes others."""
         specs = self._specs.get(signature) or self.metadata().get(signature)
         if specs is None:
-            raise ServingError(f"The served model has no `{signature}` signature. Train and push it again.")
+            raise ServingError(f"The served model has no `{signature}` signature. docs/serving.md says which have one.")
         try:
             return call(specs)
         except (ServingError, InputError) as error:

@@ -1,6 +1,7 @@
 """A caller's values as a signature's inputs, read by the same code as a file's cells."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ldri_tf.config.reading import Reading
-from ldri_tf.errors import InputError
+from ldri_tf.errors import InputError, quote
 from ldri_tf.features.schema import IDS, ITEM, RECENT_ITEMS, RECENT_TIMES, TIME
 from ldri_tf.io import cells
 from ldri_tf.io.tables import Block, Table, is_list
@@ -44,6 +45,28 @@ def id_array(ids: list[Any]) -> np.ndarray:
     if set(map(type, ids)) <= {str, int, np.str_, np.int64, np.int32}:
         return np.array(list(map(str, ids)), object)
     return frame_to_arrays(pd.DataFrame({ITEM: ids}), {ITEM: Spec("string")}, None)[ITEM]
+
+
+def per_item_arrays(given: Mapping[str, Any], specs: dict[str, Spec], count: int) -> Arrays:
+    """The inputs with a value for each of `count` candidates."""
+    arrays = {}
+    for name, spec in specs.items():
+        values = given.get(name, [None] * count)
+        if not pd.api.types.is_list_like(values) or len(values) != count:
+            raise InputError(f"{quote(name)} differs between candidates. Give a sequence of {count}, one for each.")
+        if spec.dtype != "string" and (numbers := _as_numbers(values, spec)) is not None:
+            arrays[name] = numbers
+        else:
+            arrays |= frame_to_arrays(pd.DataFrame({name: list(values)}), {name: spec}, None)
+    return arrays
+
+
+def _as_numbers(values: Any, spec: Spec) -> np.ndarray | None:
+    """Numbers that need no reading."""
+    with suppress(ValueError):
+        if (array := np.asarray(values)).dtype.kind in "fiu" and array.shape[1:] == spec.shape[1:]:
+            return array.astype(spec.dtype)
+    return None
 
 
 def recent_arrays(items: list[Any], times: list[Any], timezone: str | None) -> Arrays:

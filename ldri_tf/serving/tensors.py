@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ldri_tf.errors import InputError, quote
 from ldri_tf.features.numeric import vector_matrix
+from ldri_tf.features.schema import RECENT_ITEMS, RECENT_TIMES
 from ldri_tf.io.stored import Arrays, one_array
 
 DEFAULT, RANK, CANDIDATES = "serving_default", "rank", "item_ids"
@@ -50,3 +51,17 @@ def to_arrays(rows: pa.Table, specs: dict[str, Spec]) -> Arrays:
             with np.errstate(over="ignore"):
                 arrays[name] = column.to_numpy().astype(dtype, copy=False)
     return arrays
+
+
+def per_item_specs(specs: dict[str, Spec]) -> dict[str, Spec]:
+    """The inputs of `rank` that have a value for each candidate, as each would be in a flat table."""
+    own = (name for name in specs if name not in (CANDIDATES, RECENT_ITEMS, RECENT_TIMES))
+    return {name: Spec(specs[name].dtype, specs[name].shape[1:]) for name in own if specs[name].shape[1:2] == (-1,)}
+
+
+def with_candidates(rows: pa.Table, specs: dict[str, Spec], candidates: np.ndarray) -> Arrays:
+    """Raw rows as requests for these ids [rows, N], which all get their row's per-item values."""
+    per_item = per_item_specs(specs)
+    request = to_arrays(rows, specs | per_item)
+    repeated = {name: np.repeat(request[name][:, None], candidates.shape[1], axis=1) for name in per_item}
+    return request | repeated | {CANDIDATES: candidates}

@@ -8,7 +8,7 @@ from ldri_tf.activity.tallies import EPOCH
 from ldri_tf.evaluation.curves import ALL, half_life
 from ldri_tf.features.encoding import FeatureStore
 from ldri_tf.features.kinds import topic_fields
-from ldri_tf.features.schema import INTERVAL, LABEL, OFFSET, Field, Schema
+from ldri_tf.features.schema import INTERVAL, LABEL, OFFSET, WEIGHT, Field, Schema
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.state import NEVER
 from ldri_tf.models.batches import Features
@@ -23,8 +23,8 @@ _SAMPLE_ROWS = 2048
 def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.DataFrame:
     """One row for each interval and each of the commonest values (`topic`) of each item `feature`.
 
-    `rows` and `positives` count training rows. `score` and `recency` are the mean outputs for a sample of the
-    topic's rows, had they all been shown at that interval. `low` and `high` bound `score`, and `half_life` is the
+    `rows` and `positives` count training rows, by weight. `score` and `recency` are the mean outputs for a sample of
+    the topic's rows, had they all been shown at that interval. `low` and `high` bound `score`, and `half_life` is the
     topic's. For clicks alone the outputs are without activity, which also falls with age, and `rows` counts the
     live items among the candidates.
     """
@@ -36,6 +36,9 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
     for batch in records.in_order("train"):
         interval, label = batch[INTERVAL].numpy(), batch[LABEL].numpy()
         shown = np.exp(batch[OFFSET].numpy()) if schema.clicks_only else np.ones(len(label))
+        if schema.weights:
+            shown = batch[WEIGHT].numpy() / schema.weights.mean
+            label = label * shown
         for name, (row, topic) in _topics(batch, fields).items():
             for total, weights in zip(totals[name], (shown, label), strict=True):
                 total += np.bincount(topic * (count + 1) + interval[row], weights[row], total.size).reshape(total.shape)
@@ -47,7 +50,7 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
     known_until = -EPOCH if schema.clicks_only else NEVER
     outputs = [score(rows | {INTERVAL: np.full_like(rows[INTERVAL], interval)}, known_until) for interval in asked]
     curves = {name: np.stack([output[name] for output in outputs], axis=1) for name in ("score", "recency")}
-    frames = []
+    frames, weight = [], rows[WEIGHT].numpy() if schema.weights else np.ones(len(rows[LABEL]), np.float32)
     for name, (row, codes) in _topics(rows, fields).items():
         for code, value in enumerate(names[name], 1):
             if len(members := np.unique(row[codes == code])):
@@ -55,7 +58,7 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
                 frame = {"feature": name, "topic": value, "interval": range(count), "age": schema.intervals.labels()}
                 frame |= {"rows": shown.round().astype(int), "positives": liked.astype(int)}
                 for output, curve in curves.items():
-                    frame[output] = np.interp(range(count), asked, curve[members].mean(axis=0))
+                    frame[output] = np.interp(range(count), asked, np.average(curve[members], 0, weight[members]))
                 frames.append(_with_uncertainty(pd.DataFrame(frame), schema))
     return pd.concat(frames, ignore_index=True)
 

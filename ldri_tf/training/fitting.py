@@ -14,7 +14,7 @@ from ldri_tf.config.model import Training
 from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
 from ldri_tf.evaluation.chunks import user_chunks
-from ldri_tf.evaluation.metrics import Scorecard
+from ldri_tf.evaluation.metrics import ROW_WEIGHT, Scorecard
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.features import activity_features
 from ldri_tf.models.activity.state import ActivityState
@@ -24,9 +24,12 @@ from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.inputs import Records, open_records
 from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.resume import Checkpoints, History
-from ldri_tf.training.scoring import HeldOutRows, Scorer, traced_score
+from ldri_tf.training.scoring import HeldOutRows, traced_score
+from ldri_tf.training.summaries import summary_writer
 from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
 
+Record = dict[str, Any]
+"""One epoch of the history."""
 # Below this many rows, compiling takes longer than it saves.
 _XLA_FROM_ROWS = 60_000
 
@@ -36,48 +39,80 @@ def batch_size_for(settings: Training, rows: int) -> int:
     return settings.batch_size or 2 ** min(10, max(4, int(math.log2(rows / 64))))
 
 
-def fit(method: Method, config: Config, prepared: Prepared, result: Trained, earlier: Trained | None) -> None:
+def fit(
+    method: Method,
+    config: Config,
+    prepared: Prepared,
+    result: Trained,
+    earlier: Trained | None,
+    on_epoch: Callable[[Record], object] | None = None,
+) -> None:
     """Train `method`, and put its best epoch's weights and the history into `result`."""
-    settings, rows = config.training, prepared.splits["train"].rows
-    validates = "validation" in prepared.splits
+    with open_records(prepared) as records, summary_writer(f"{result.folder}/tensorboard") as write_summary:
+        started = time.perf_counter()
+        if method.activity and records.state:
+            method.activity.adapt(_activity_sample(records, records.state))
+        method.learn_statistics(lambda: records.in_order("train"), prepared.features)
+        validate = _validator(method, prepared, records)
+
+        def report(record: Record, is_new: bool = True) -> None:
+            write_summary(record)
+            if is_new:
+                progress.say("train: " + ", ".join(f"{name} {v:.4g}" for name, v in record.items() if v is not None))
+                if on_epoch:
+                    on_epoch(dict(record))
+
+        if method.needs_gradient_descent:
+            squares = _descend(method, config.training, prepared, records, result, earlier, validate, report)
+        else:
+            squares, record = [], {"epoch": 1, "loss": None, "seconds": round(time.perf_counter() - started, 3)}
+            result.history, result.best_epoch = [record | validate(1)], 1
+            report(result.history[0])
+        method.learn_after_training(records.sample_with_activity)
+    save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
+    result.digest, result.probability = _digest(method), method.fitted_output
+
+
+def _descend(
+    method: Method,
+    settings: Training,
+    prepared: Prepared,
+    records: Records,
+    result: Trained,
+    earlier: Trained | None,
+    validate: Callable[[int], Record],
+    report: Callable[..., None],
+) -> list[tf.Variable]:
+    """Leaves the best epoch's weights in the method. Returns the tables' sums of squared gradients."""
+    split, rows, validates = "train", prepared.splits["train"].rows, "validation" in prepared.splits
     batch_size = batch_size_for(settings, rows)
-    split = "train"
     if earlier and lacks_only_new_rows(earlier, prepared):
         split, rows, settings = NEW, prepared.new.rows, fine_tuning(settings, validates)
         batch_size = min(batch_size, rows)  # A batch is filled with repeats, which would overweigh a few rows.
         progress.say(f"train: going on from the earlier model, with the {rows:,} rows that are new")
     batch_size += -batch_size % method.group
-    with open_records(prepared) as records:
-        if method.activity and records.state:
-            method.activity.adapt(_activity_sample(records, records.state))
-        method.learn_statistics(lambda: records.in_order("train"), prepared.features)
-        trainer = Trainer(method, prepared.features, settings, batch_size)
-        if earlier:
-            warm_start(trainer, prepared.features, earlier)
-        average = Average(method.trainable_variables, settings.averaging)
-        checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(trainer=trainer, average=average))
-        train_epoch = _epoch_trainer(trainer, average, records, split, rows, settings.seed)
-        score = traced_score(method, records)
-        validation = HeldOutRows(prepared, records, "validation") if validates else None
-        history = checkpoints.resume()
-        if history:
-            progress.say(f"train: resuming after epoch {len(history)}")
-        while not _finished(history, settings, validates):
-            record = train_epoch(len(history) + 1)
-            if validation:
-                average.swap()
-                record |= _validate(score, method.fitted_output, validation, record["epoch"])
-                average.swap()
-            history.append(record)
-            checkpoints.save(history, _best_epoch(history))
-            progress.say("train: " + ", ".join(f"{name} {v:.4g}" for name, v in record.items() if v is not None))
-        result.history, result.best_epoch = history, _best_epoch(history)
-        checkpoints.restore(result.best_epoch)
+    trainer = Trainer(method, prepared.features, settings, batch_size)
+    if earlier:
+        warm_start(trainer, prepared.features, earlier)
+    average = Average(method.trainable_variables, settings.averaging)
+    checkpoints = Checkpoints(result.resume_folder, tf.train.Checkpoint(trainer=trainer, average=average))
+    train_epoch = _epoch_trainer(trainer, average, records, split, rows, settings.seed)
+    history = checkpoints.resume()
+    if history:
+        progress.say(f"train: resuming after epoch {len(history)}")
+    for record in history:
+        report(record, is_new=False)
+    while not _finished(history, settings, validates):
+        record = train_epoch(len(history) + 1)
         average.swap()
-        method.learn_after_training(records.sample_with_activity)
-    squares = [table.squares for table in trainer.tables]
-    save_checkpoint(tf.train.Checkpoint(method=method, squares=squares), result.weights_folder)
-    result.digest, result.probability = _digest(method), method.fitted_output
+        history.append(record | validate(record["epoch"]))
+        average.swap()
+        checkpoints.save(history, _best_epoch(history))
+        report(history[-1])
+    result.history, result.best_epoch = history, _best_epoch(history)
+    checkpoints.restore(result.best_epoch)
+    average.swap()
+    return [table.squares for table in trainer.tables]
 
 
 def _activity_sample(records: Records, state: ActivityState) -> Iterator[tf.Tensor]:
@@ -119,13 +154,22 @@ def _epoch_trainer(
     return train_epoch
 
 
-def _validate(score: Scorer, output: str, rows: HeldOutRows, epoch: int) -> dict[str, Any]:
-    card = Scorecard(output, ks=[], clicks_only=rows.schema.clicks_only)
-    columns = ["user", "request", "label", "probability", output]
-    for chunk in user_chunks(table.select(columns) for table in rows.scored(score, output)):
-        _check_finite(float(chunk[output].to_numpy().sum()), epoch)
-        card.add(chunk, "probability")
-    return {f"validation_{name}": value for name, value in card.result().items()}
+def _validator(method: Method, prepared: Prepared, records: Records) -> Callable[[int], Record]:
+    """From an epoch's number to the validation metrics of the weights as they are."""
+    if "validation" not in prepared.splits:
+        return lambda epoch: {}
+    score, output = traced_score(method, records), method.fitted_output
+    rows = HeldOutRows(prepared, records, "validation")
+    columns = ["user", "request", "label", "probability", output, *([ROW_WEIGHT] if rows.schema.weights else [])]
+
+    def validate(epoch: int) -> Record:
+        card = Scorecard(output, ks=[], clicks_only=rows.schema.clicks_only)
+        for chunk in user_chunks(table.select(columns) for table in rows.scored(score, output)):
+            _check_finite(float(chunk[output].to_numpy().sum()), epoch)
+            card.add(chunk, "probability")
+        return {f"validation_{name}": value for name, value in card.result().items()}
+
+    return validate
 
 
 def _best_epoch(history: History) -> int:

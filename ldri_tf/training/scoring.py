@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.data.requests import Requests
 from ldri_tf.evaluation.held_out import NEVER_REFRESHED
+from ldri_tf.evaluation.metrics import ROW_WEIGHT
 from ldri_tf.evaluation.rules import SimpleRules
 from ldri_tf.features.kinds import is_category
-from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, REQUEST, TIME, USER
+from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, REQUEST, TIME, USER, WEIGHT
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.rows import with_activity
@@ -28,7 +29,7 @@ def traced_score(method: Method, records: Records) -> Scorer:
 
     @tf.function(input_signature=[batch_spec(records.schema), tf.TensorSpec([], tf.int64)], autograph=False)
     def score(batch: Features, last_refresh: tf.Tensor) -> Scores:
-        return method.score(with_activity(records.state, batch, last_refresh))
+        return method.score(with_activity(records.state, batch, last_refresh)) | method.rivals(batch)
 
     return lambda batch, last_refresh=NEVER: score(batch, last_refresh)
 
@@ -90,6 +91,8 @@ class HeldOutRows:
         }
         if context := [field.name for field in self.schema.of_side("context") if is_category(field)]:
             columns["context"] = pc.binary_join_element_wise(*(rows[name] for name in context), "|")
+        if WEIGHT in rows.column_names:
+            columns[ROW_WEIGHT] = rows[WEIGHT]
         if PROPENSITY in rows.column_names:
             columns["propensity"] = rows[PROPENSITY]
         return pa.table(columns)

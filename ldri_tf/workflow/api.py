@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from ldri_tf.artifacts import versions
 from ldri_tf.artifacts.run_folder import RunFolder
 from ldri_tf.config import Config
 from ldri_tf.config_file import ConfigLike, Overrides, load_config, validate
@@ -13,7 +14,7 @@ from ldri_tf.scoring.model import Model
 from ldri_tf.workflow.evaluate import describe_data, evaluate, summarise
 from ldri_tf.workflow.export import export
 from ldri_tf.workflow.prepare import prepare
-from ldri_tf.workflow.train import train
+from ldri_tf.workflow.train import OnEpoch, train
 
 if TYPE_CHECKING:
     from ldri_tf.data.check import CheckReport
@@ -30,6 +31,7 @@ def run(
     data: str | None = None,
     beam_flags: Sequence[str] = (),
     force: bool = False,
+    on_epoch: OnEpoch | None = None,
 ) -> Model:
     """Prepare, train, evaluate and export. A stage whose inputs and settings are unchanged is skipped.
 
@@ -40,6 +42,8 @@ def run(
         data: The folder with a preset's files.
         beam_flags: Beam's own flags, such as ["--runner", "DataflowRunner", ...].
         force: Whether to run the stages that are up to date too.
+        on_epoch: Called after each epoch that is trained, with its `epoch`, `loss`, `seconds`, `validation_log_loss`,
+            `validation_gauc` and more. What it raises ends the run.
 
     Returns:
         The trained model.
@@ -52,7 +56,7 @@ def run(
         >>> model.metrics["test"]["score"]["gauc"] > 0.5
         True
     """
-    run_stages(load_config(config, overrides, data), output, "export", beam_flags, force=force)
+    run_stages(load_config(config, overrides, data), output, "export", beam_flags, force=force, on_epoch=on_epoch)
     return load(output)
 
 
@@ -64,6 +68,7 @@ def run_stages(
     *,
     force: bool = False,
     base: str | None = None,
+    on_epoch: OnEpoch | None = None,
 ) -> dict[str, Any]:
     """Bring the stages up to `last` up to date. Returns what they found, and where their files are."""
     refuse_after_fork()
@@ -76,7 +81,7 @@ def run_stages(
             places["rejected rows"] = prepared.rejects_uri
         summary: dict[str, Any] = {"data": describe_data(prepared)}
         if last != "prepare":
-            trained = train(config, folder, prepared)
+            trained = train(config, folder, prepared, on_epoch)
             summary["training"] = {"best_epoch": trained.best_epoch, "history": trained.history}
         folder.save_config(config)
         if last in ("evaluate", "export"):
@@ -88,6 +93,8 @@ def run_stages(
             places |= {"metrics": folder.metrics_uri, "report": folder.report_uri}
         if last == "export":
             places["SavedModel"] = export(config, folder, trained, scored)
+            if config.model.base_score:
+                places["curves"] = f"{places['SavedModel']}/{versions.CURVES}"
     return summary | {"files": places}
 
 

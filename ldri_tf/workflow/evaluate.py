@@ -59,7 +59,7 @@ def summarise(config: Config, prepared: Prepared, trained: Trained, scored: Scor
         "format": FORMAT,
         "fingerprint": scored.fingerprint,
         "method": config.model.method,
-        "backbone": config.model.backbone,
+        "backbone": None if config.model.base_score else config.model.backbone,
         "positives_only": config.interactions.positives_only,
         "curves_rise": scored.curves_rise,
         **scored.metrics,

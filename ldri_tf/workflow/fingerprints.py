@@ -18,7 +18,7 @@ from ldri_tf.data.catalogue import open_live_items
 def of_prepare(config: Config, stamps: list[list[str]], warm_start: str | None) -> str:
     """`warm_start` is the model whose bins are kept, and whose rows count as learned."""
     code = _code("config", "io", "features", "activity", "data", "preprocess", "workflow")
-    return fingerprint(config.settings(*DataConfig.model_fields), stamps, warm_start, code)
+    return fingerprint(config.settings(*DataConfig.model_fields), config.model.base_score, stamps, warm_start, code)
 
 
 def of_train(config: Config, prepared: str) -> str:

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 
+import pandas as pd
+
 from ldri_tf import progress
 from ldri_tf.activity.keys import declare_activity
 from ldri_tf.artifacts.run_folder import Prepared, RunFolder, Trained
 from ldri_tf.config import Config
+from ldri_tf.errors import quote
 from ldri_tf.features.schema import declare_fields
+from ldri_tf.io import files
 from ldri_tf.preprocess.launch import launch, open_inputs
 from ldri_tf.workflow import fingerprints, warm_start
 
@@ -37,6 +41,13 @@ def prepare(config: Config, run: RunFolder, beam_flags: Sequence[str] = (), base
         launch(config, fields, activity, inputs, result, beam_flags)
     sizes = ", ".join(f"{split.rows:,} {name}" for name, split in result.splits.items())
     progress.say(f"prepare: {result.counts['read']:,} rows read; {sizes}")
+    if result.counts.get("rejected"):
+        with files.open_file(result.rejects_uri) as stream:
+            first = pd.read_csv(stream, nrows=1, dtype=str, keep_default_na=False).iloc[0]
+        where = f"{first['file']}, row {first['row']}" + (
+            f", column {quote(first['column'])}" if first["column"] else ""
+        )
+        progress.say(f"prepare: {result.counts['rejected']:,} rejected, such as {where}, which {first['reason']}")
     return result
 
 

@@ -17,7 +17,7 @@ from ldri_tf.release.registry import Registry
 
 def named_model(config: Config, run: RunFolder) -> Trained | None:
     """The model that `training.warm_start` names. A run may name its own folder, which on the first day has none."""
-    if not config.training.warm_start:
+    if not config.training.warm_start or config.model.base_score:  # Its few weights are always fitted afresh.
         return None
     folder = RunFolder(config.training.warm_start)
     earlier = folder.find(Trained)

@@ -102,5 +102,5 @@ def test_the_rise_that_fans_give_to_steady_topics_is_found(selection, expected):
     interval, topic = rng.integers(3, size=60_000), rng.integers(2, size=60_000)
     matching, knots = selection * basis[0, interval], np.where(topic, 0.5, -1.0)[:, None]
     label = rng.random(60_000) < 1 / (1 + np.exp(-matching - knots[:, 0] * basis[0, interval]))
-    bias = selection_bias(Sample(interval, topic, label, matching, knots), basis, np.full(3, 1 / 3))
+    bias = selection_bias(Sample(interval, topic, label, np.ones(60_000), matching, knots), basis, np.full(3, 1 / 3))
     np.testing.assert_allclose(bias, expected * basis[0], atol=0.03)

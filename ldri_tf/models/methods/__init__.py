@@ -9,6 +9,7 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.batches import batch_spec
 from ldri_tf.models.methods.age_feature import AgeAsFeature
 from ldri_tf.models.methods.base import Method
+from ldri_tf.models.methods.base_score import BaseScore
 from ldri_tf.models.methods.dcr_moe import DcrMoe
 from ldri_tf.models.methods.ldri import Ldri
 from ldri_tf.models.methods.plain import Plain
@@ -32,12 +33,13 @@ def create_method(schema: Schema, config: Config) -> Method:
     """The config's method with all its weights, drawn from the config's seed."""
     blank = {name: tf.zeros([n or 1 for n in spec.shape], spec.dtype) for name, spec in batch_spec(schema).items()}
     blank |= {
-        field.name: tf.zeros([1, field.usual_length], tf.int32)
+        field.name: tf.RaggedTensor.from_tensor(tf.zeros([1, field.usual_length], tf.int32))
         for field in schema.fields
         if form_of(field) is Form.CODES
     }
     with seeded(config.training.seed):
-        method = _BY_SETTINGS[model.METHODS[config.model.method]](schema, config)
+        create = BaseScore if config.model.base_score else _BY_SETTINGS[model.METHODS[config.model.method]]
+        method = create(schema, config)
         if method.activity:
             blank[ACTIVITY] = tf.zeros([1, sum(method.activity.widths)])
         method(blank)

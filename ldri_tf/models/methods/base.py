@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, OFFSET, Schema
+from ldri_tf.features.schema import ACTIVITY, INTERVAL, LABEL, OFFSET, WEIGHT, Schema
 from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.activity.network import ADDED, ActivityNetwork
 from ldri_tf.models.activity.rows import feature_layout
@@ -41,10 +41,13 @@ class Method(tfrs.Model):
     """The output whose validation log loss early stopping watches. For `ldri` that is the fused score."""
 
     sees_age = True
+    needs_gradient_descent = True
+    """If not, `learn_statistics` fits everything."""
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
         self.sides, self.group = schema.sides, schema.group
+        self.mean_weight = schema.weights.mean if schema.weights else 1.0
         self.activity = ActivityNetwork(feature_layout(schema), schema, self.sees_age) if schema.active else None
         self.task = tfrs.tasks.Ranking(loss=keras.losses.BinaryCrossentropy(from_logits=True))
 
@@ -84,6 +87,14 @@ class Method(tfrs.Model):
             losses.append(self.activity.exposure_loss(features[ACTIVITY], features[INTERVAL]))
         return losses
 
+    def row_weights(self, features: Features) -> tf.Tensor:
+        """With a mean of 1 in the training rows, so that their unit changes nothing."""
+        return features[WEIGHT] / self.mean_weight if WEIGHT in features else tf.ones(tf.shape(features[LABEL]))
+
+    def rivals(self, features: Features) -> Scores:
+        """More scores, which the evaluation compares with."""
+        return {}
+
     def terms(self, features: Features, training: bool = False) -> Terms:
         return add_terms(self.side_terms(features, side, training) for side in self.sides)
 
@@ -103,4 +114,6 @@ class Method(tfrs.Model):
             groups = tf.reshape(logit + features[OFFSET], [-1, self.group])
             level = tf.reduce_logsumexp(groups, axis=1)
             return tf.reduce_mean(level - groups[:, 0] + _LEVEL_WEIGHT * tf.square(level)) / self.group
+        if WEIGHT in features:
+            weight = self.row_weights(features) * (1 if weight is None else weight)
         return self.task(tf.cast(features[LABEL], tf.float32)[:, None], logit[:, None], sample_weight=weight)

@@ -53,7 +53,8 @@ class Residual(Method):
         def describe(rows: Features) -> Sample:
             terms = add_terms([self.terms(rows), self.row_terms(rows)])
             topic = activity.topic_number(rows[ACTIVITY])
-            return Sample(rows[INTERVAL], topic, rows[LABEL], self.matching(terms)[0], self.perceptron(rows))
+            matching, knots = self.matching(terms)[0], self.perceptron(rows)
+            return Sample(rows[INTERVAL], topic, rows[LABEL], self.row_weights(rows), matching, knots)
 
         columns = [np.concatenate(parts) for parts in zip(*map(describe, training_rows()), strict=True)]
         dated = columns[0] < len(self.prior) - 1

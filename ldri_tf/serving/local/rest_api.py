@@ -107,9 +107,9 @@ def _array(name: str, value: Any, spec: Spec) -> np.ndarray:
     if not isinstance(value, list):
         raise invalid(f"Input {name} must be a list.")
     shape = [len(value)]
-    if len(spec.shape) == 2:
-        shape.append(max(spec.shape[1], 0) if not value or not isinstance(value[0], list) else len(value[0]))
-        if not all(isinstance(row, list) and len(row) == shape[1] for row in value):
+    for size in spec.shape[1:]:
+        shape.append(max(size, 0) if not value or not isinstance(value[0], list) else len(value[0]))
+        if not all(isinstance(row, list) and len(row) == shape[-1] for row in value):
             raise invalid(f"Input {name} must be a list of lists of one length.")
         value = [cell for row in value for cell in row]
     try:
