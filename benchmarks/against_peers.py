@@ -1,6 +1,8 @@
 """The batch jobs, each beside its peer in the same run."""
 
+import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from benchmarks.inputs import SHAPES, fresh, simulated
 from benchmarks.measure import WORK, Measured, interleaved, ldri, peer, python, settings
+from ldri_tf.io import files
 
 _NO_RANDOM_LOG = settings(interactions__random_exposure="null")
 
@@ -18,78 +21,89 @@ def _rate(run: Measured) -> float:
     return found["data"]["splits"]["train"]["rows"] / np.mean([e["seconds"] for e in found["training"]["history"][1:]])
 
 
+def _fastest_deepctr(folder: Path, backbone: str, steps: int, optimizers: Sequence[str]) -> tuple[str, float]:
+    runs = {name: peer("deepctr_jobs", "train", folder, backbone, steps, name) for name in optimizers}
+    best = max(runs, key=lambda name: runs[name].json["rows_per_second"])
+    return f"deepctr, {best}", runs[best].json["rows_per_second"]
+
+
+def _against(run: Measured, theirs: dict[str, float]) -> dict[str, Any]:
+    found = {"rows a second": _rate(run), "cost": run.cost}
+    found["validation log loss"] = run.json["training"]["history"][-1].get("validation_log_loss")
+    return found | {f"times {name} ({rate:,.0f})": _rate(run) / rate for name, rate in theirs.items()}
+
+
 def training() -> dict[str, Any]:
     config, folder, found = simulated("pure"), fresh("training"), {}
-    for backbone, steps in {"deepfm": 512, "nfm": 512, "afm": 128}.items():
-        flags = settings(
-            model__backbone=backbone, training__epochs=2 if backbone == "afm" else 3, training__patience="null"
-        )
-        theirs = {"deepctr": peer("deepctr_jobs", "train", config.parent, backbone, steps).json["rows_per_second"]}
-        run = ldri("train", config, "-o", folder, "--json", *flags)
+    for backbone, steps in {"deepfm": 256, "nfm": 256, "afm": 64}.items():
+        flags = settings(model__backbone=backbone, training__epochs=2, training__patience="null")
+        theirs = dict([_fastest_deepctr(config.parent, backbone, steps, ["adam-xla", "adagrad", "adagrad-xla"])])
         if backbone == "deepfm":
             theirs["pytorch"] = peer("torch_deepfm", config.parent, "fused").json["rows_per_second"]
-        found[backbone] = {
-            "rows a second": _rate(run),
-            "validation GAUC": run.json["training"]["history"][-1]["validation_gauc"],
-        }
-        found[backbone] |= {f"times {name} ({rate:,.0f})": _rate(run) / rate for name, rate in theirs.items()}
+        found[backbone] = _against(ldri("train", config, "-o", folder, "--json", *flags), theirs)
     return found
 
 
-def training_with_4m_ids() -> dict[str, Any]:
+def cores() -> dict[str, Any]:
+    """To the early stop: one replica on one core, one on all, and the default."""
+    config, folder, found, allowed = simulated("pure"), fresh("cores"), {}, os.sched_getaffinity(0)
+    ldri("prepare", config, "-o", folder)
+    for name, (cpus, replicas) in {
+        "one core": ({min(allowed)}, 1),
+        "one replica": (allowed, 1),
+        "default": (allowed, "null"),
+    }.items():
+        os.sched_setaffinity(0, cpus)
+        files.remove(f"{folder}/model")
+        run = ldri("train", config, "-o", folder, "--json", *settings(training__replicas=replicas))
+        losses = [epoch["validation_log_loss"] for epoch in run.json["training"]["history"]]
+        found[name] = f"{_rate(run):,.0f} rows/s; log loss {min(losses):.4f} in {len(losses)} epochs; {run.cost}"
+    return found
+
+
+def training_with_7m_ids() -> dict[str, Any]:
     """Nearly every row trains and every id is kept, so that our table is as large as the peers'."""
-    config, folder = simulated("1k"), fresh("training-4m")
+    config, folder = simulated("1k"), fresh("training-7m")
     flags = settings(vocabulary__min_count=1, split__test_days=0, split__validation_days=0, training__epochs=2)
-    theirs = {
-        "deepctr, Adam": peer("deepctr_jobs", "train", config.parent, "deepfm", 8),
-        "deepctr, sparse Adagrad": peer("deepctr_jobs", "train", config.parent, "deepfm", 256, "adagrad"),
-        "pytorch, sparse Adam": peer("torch_deepfm", config.parent, "sparse"),
-    }
-    run = ldri("train", config, "-o", folder, "--json", *flags, *_NO_RANDOM_LOG)
-    rates = {name: measured.json["rows_per_second"] for name, measured in theirs.items()}
-    ratios = {f"times {name} ({rate:,.0f})": _rate(run) / rate for name, rate in rates.items()}
-    return {"rows a second": _rate(run), "ids": theirs["deepctr, Adam"].json["ids"], "cost": run.cost} | ratios
-
-
-def _read_with_arrow(config: Path) -> Measured:
-    files = [path for path in config.parent.glob("*_sim.csv") if "random" not in path.name]
-    return python("-c", "import sys, pyarrow.csv as c; [c.read_csv(path) for path in sys.argv[1:]]", *files)
+    theirs = dict([_fastest_deepctr(config.parent, "deepfm", 256, ["adagrad"])])
+    theirs["pytorch, sparse Adam"] = peer("torch_deepfm", config.parent, "sparse").json["rows_per_second"]
+    return _against(ldri("train", config, "-o", folder, "--json", *flags, *_NO_RANDOM_LOG), theirs)
 
 
 def prepare() -> dict[str, Any]:
-    config = simulated("pure")
-    ours = ldri("prepare", config, "-o", fresh("prepare"), *_NO_RANDOM_LOG)
-    theirs = peer("beam_rows", config.parent, fresh("beam-rows") / "records")
-    arrow = _read_with_arrow(config)
-    large = ldri("prepare", simulated("1k"), "-o", fresh("prepare"), *_NO_RANDOM_LOG)
-    return {
-        "1.4 M rows": ours.cost,
-        f"times row-by-row Beam ({theirs.cost})": theirs.seconds / ours.seconds,
-        f"multiple of reading with Arrow ({arrow.cost})": ours.seconds / arrow.seconds,
-        "11.7 M rows": large.cost,
-        "its multiple of reading with Arrow": large.seconds / _read_with_arrow(simulated("1k")).seconds,
-        "its rate over that on 1.4 M rows": SHAPES["1k"]["rows"]
-        / large.seconds
-        / (SHAPES["pure"]["rows"] / ours.seconds),
-    }
+    found = {}
+    for shape in "pure", "1k":
+        config, folder = simulated(shape), fresh("duckdb")
+        ours = ldri("prepare", config, "-o", fresh("prepare"), *_NO_RANDOM_LOG)
+        theirs = peer("duckdb_prepare", config.parent, folder.with_suffix(".parquet"))
+        found[f"{SHAPES[shape]['rows']:,} rows"] = (
+            f"{ours.cost}; DuckDB {theirs.cost}: {theirs.seconds / ours.seconds:.2f}x"
+        )
+    return found
 
 
-def csv_to_model() -> dict[str, Any]:
-    config, folder = simulated("pure"), fresh("whole")
-    ours, theirs = ldri("train", config, "-o", folder, "--json"), peer("deepctr_jobs", "fit", config.parent)
-    history = ours.json["training"]["history"]
-    rest = ldri("run", config, "-o", folder)
-    enough = next((e["epoch"] for e in history if e["validation_log_loss"] <= theirs.json["log_loss"]), len(history))
-    equal = ldri("train", config, "-o", fresh("whole"), *settings(training__epochs=enough))
+def clicks_to_model() -> dict[str, Any]:
+    """From 1.4 M simulated clicks to a model, as whole processes. Both are then measured on our test requests."""
+    site, run = WORK / "clicks", fresh("clicks")
+    if not (site / "ldri.yaml").exists():
+        ldri(
+            "simulate",
+            "-o",
+            site,
+            *settings(rows=3_400_000, users=27_285, items=7_583, days=14, unit="hour", clicks_only=True),
+        )
+    ours = ldri("train", site / "ldri.yaml", "-o", run, "--json")
+    splits = ours.json["data"]["splits"]
+    theirs = peer(
+        "click_trees", "fit", site, run / "trees.txt", splits["validation"]["first_time"], splits["test"]["first_time"]
+    )
+    ldri("evaluate", site / "ldri.yaml", "-o", run)
     return {
-        "ldri train": ours.cost,
-        "then evaluate and export": rest.cost,
-        "ours by epoch": [
-            (round(e["validation_log_loss"], 4), round(e["validation_auc"], 4), e["seconds"]) for e in history
-        ],
-        "deepctr": theirs.json,
-        f"times pandas with DeepCTR ({theirs.cost})": theirs.seconds / ours.seconds,
-        f"stopped at its quality, after epoch {enough} ({equal.cost})": theirs.seconds / equal.seconds,
+        "clicks": ours.json["data"]["counts"]["kept"],
+        "ours": ours.cost,
+        "epochs": ours.json["training"]["history"],
+        f"times pandas with LightGBM ({theirs.cost})": theirs.seconds / ours.seconds,
+        "mrr": peer("click_trees", "measure", site, run / "trees.txt", run).json,
     }
 
 

@@ -16,6 +16,7 @@ from benchmarks.inputs import fresh
 from benchmarks.measure import WORK, ldri, settings
 from benchmarks.serving import serving
 from ldri_tf.config_file import load_config
+from ldri_tf.io import files
 
 _HOUR = 3600
 _LOG, _ITEMS = "log_standard_sim.csv", "video_features_basic_sim.csv"
@@ -72,7 +73,7 @@ def _replay(config: ldri_tf.Config, steps: int, step: int, requests: int = 1500)
     The test requests of the first, with their candidates, are sent to a server that has the second.
     """
     columns, folder = config.interactions, fresh("replay")
-    log, items = (pd.read_csv(section.path[0], dtype=str) for section in (columns, config.items))
+    log, items = (pd.read_csv(files.expand(section.path[0])[0], dtype=str) for section in (columns, config.items))
     clicked, released = _seconds(log[columns.time], config), _seconds(items[config.items.released], config)
     start = (clicked.max() // step + 1 - steps) * step
     held_out = (start - clicked.min()) // 10 // step * step

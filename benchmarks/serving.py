@@ -18,6 +18,7 @@ import requests
 
 from benchmarks.inputs import fresh, simulated
 from benchmarks.measure import WORK, interleaved, ldri, peer, settings
+from ldri_tf.artifacts import versions
 from ldri_tf.serving.client import Client
 
 NOW = 1651500000
@@ -38,40 +39,25 @@ def exported(method: str) -> Path:
 
 
 def rank() -> dict[str, Any]:
-    """Both sides are called through a session, as TF Serving calls them, and then through `tf.saved_model.load`."""
-    from ldri_tf.legacy_keras import tf
+    """1,000 candidates through a session, as TF Serving calls a model. The peers get their inputs ready made."""
+    from benchmarks.recommending import rival_trees, trained
+    from ldri_tf.serving.local.session import Servable
 
-    folders = {method: exported(method) for method in ("plain", "ldri", "ldri-residual")} | {
-        "deepctr": fresh("deepctr")
+    (site, with_activity), (_, without) = trained(True), trained(False)
+    sizes, rng = peer("deepctr_jobs", "export", site, deepctr := fresh("deepctr")).json, np.random.default_rng(0)
+    codes = {field: rng.integers(size, size=(1000, 1), dtype=np.int32) for field, size in sizes.items()}
+    request = {"user_id": ["7"], "item_ids": [list(map(str, rng.choice(10_000, 1000, False)))], "tab": ["1"]}
+    request = {name: np.array(values, object) for name, values in request.items()} | {"time": np.int64([NOW])}
+    trees, features = rival_trees(site, NOW, 1, 1000)
+    rivals = {
+        without: ("deepctr", partial(Servable(str(deepctr)).predict, "serving_default", codes)),
+        with_activity: ("lightgbm", partial(trees.predict, features, num_threads=0)),
     }
-    sizes, rng = (
-        peer("deepctr_jobs", "export", simulated("pure").parent, folders["deepctr"]).json,
-        np.random.default_rng(0),
-    )
-    ours = {
-        "user_id": ["7"],
-        "item_ids": [list(map(str, rng.choice(7583, 1000, False)))],
-        "time": np.int64([NOW]),
-        "tab": ["1"],
-    }
-    theirs = {field: rng.integers(size, size=(1000, 1), dtype=np.int32) for field, size in sizes.items()}
-    ways: dict[str, dict[str, Any]] = {"session": {}, "python": {}}
-    for name, folder in folders.items():
-        inputs, signature = (theirs, "serving_default") if name == "deepctr" else (ours, "rank")
-        session = tf.compat.v1.Session(graph=tf.Graph())
-        with session.graph.as_default():
-            found = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def[signature]
-        feeds = {
-            found.inputs[key].name: np.array(v, object if isinstance(v, list) else None) for key, v in inputs.items()
-        }
-        ways["session"][name] = partial(session.run, [tensor.name for tensor in found.outputs.values()], feeds)
-        model, tensors = tf.saved_model.load(str(folder)), {key: tf.constant(v) for key, v in inputs.items()}
-        ways["python"][name] = lambda m=model, s=signature, t=tensors: m.signatures[s](**t)
-    result: dict[str, dict[str, str]] = {way: {} for way in ways}
-    for way, calls in ways.items():
-        for pair in [(method, other) for method in ("ldri-residual", "ldri") for other in ("deepctr", "plain")]:
-            first, second = map(np.median, interleaved({name: calls[name] for name in pair}, 1000).values())
-            result[way][" against ".join(pair)] = f"{first:.2f} ms, {second:.2f} ms: {second / first:.2f}x as fast"
+    result = {}
+    for run, (name, theirs) in rivals.items():
+        ours = partial(Servable(versions.latest(f"{run}/export")).predict, "rank", request)
+        first, second = map(np.median, interleaved({"ours": ours, name: theirs}, 500).values())
+        result[f"against {name}"] = f"{first:.2f} ms, {second:.2f} ms: {second / first:.2f}x as fast"
     return result
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from ldri_tf import forks  # noqa: F401  It has to hear of every fork.
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "run": "workflow.api",

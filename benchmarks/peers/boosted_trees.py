@@ -50,6 +50,7 @@ class Rival:
     recent: bool = False
     context: Sequence[str] = ()
     hidden: str | None = None
+    threads: int = 1
 
     def features(self, rows: pd.DataFrame) -> pd.DataFrame:
         log, time = self.log, rows["time"].to_numpy()
@@ -109,7 +110,7 @@ class Rival:
         fitting.params = {"feature_pre_filter": False}
         checking = fitting.create_valid(self.features(validation), validation["label"])
         stop = [lightgbm.early_stopping(30, verbose=False)]
-        shared = {"objective": "binary", "verbose": -1, "seed": seed, "num_threads": 1}
+        shared = {"objective": "binary", "verbose": -1, "seed": seed, "num_threads": self.threads}
         models = [lightgbm.train(shared | settings, fitting, 1500, [checking], callbacks=stop) for settings in grid]
         return min(models, key=lambda model: model.best_score["valid_0"]["binary_logloss"])
 

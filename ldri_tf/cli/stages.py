@@ -45,7 +45,8 @@ def _run(
 
 
 def _describe(summary: dict[str, Any], timezone: str, k: int) -> list[Printable]:
-    data = summary["data"]
+    if (data := summary.get("data")) is None:
+        return [f"The chief has finished: {summary['files']['run']}"]
     parts: list[Printable] = [tables.count_table(data["counts"]), tables.split_table(data["splits"], timezone)]
     if "method" in summary:
         splits = tuple(
@@ -72,7 +73,7 @@ def run(
     """Prepare, train, evaluate and export. Other flags go to Beam."""
     summary, describe = _run(context, "export", config, output, overrides, data, force, push)
     try:
-        if push:
+        if push and "data" in summary:  # Of several machines, only the chief has it.
             from ldri_tf.release.push import push as release_run
 
             summary["push"] = release_run(summary["files"]["run"], push)

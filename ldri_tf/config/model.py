@@ -147,9 +147,11 @@ class Training(Section):
     patience: PositiveInt | None = 2
     """Stop after this many epochs without a better validation result. `null` trains every epoch."""
     batch_size: Annotated[int, Field(ge=1, le=65536)] | None = None
-    """Rows in a step: by default 1,024, or fewer for a small log."""
+    """Rows in a batch: by default 1,024, or fewer for a small log."""
+    replicas: Annotated[int, Field(ge=1, le=64)] | None = None
+    """Batches in a step on each machine, each on its own core. By default every core that gets 250,000 rows."""
     learning_rate: PositiveFloat = 0.003
-    """Adam's learning rate, for the dense layers."""
+    """Adam's learning rate, for the dense layers. It is multiplied by the square root of the number of replicas."""
     embedding_optimizer: Literal["adagrad", "adam"] = "adagrad"
     """`adagrad` updates only the rows in a batch. `adam`, the paper's, updates every row at every step."""
     embedding_learning_rate: PositiveFloat = 0.05
@@ -163,6 +165,6 @@ class Training(Section):
     averaging: Rate = 0.8
     """The decay of the weights' exponential moving average (EMA), at each snapshot. 0 uses the last weights."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
-    """The same seed gives the same model."""
+    """The same seed and number of replicas give the same model."""
     warm_start: Annotated[str | None, BeforeValidator(lambda path: path and str(path))] = None
     """An earlier run's folder, whose weights training starts from."""

@@ -17,17 +17,18 @@ from ldri_tf.models.tensor_ops import search_sorted
 
 FROM_EACH = 2_000
 """How many candidates each of the three sources gives."""
-_RETRIEVER_SIZE, _RETRIEVER_EPOCHS = 32, 20
+_RETRIEVER_SIZE, _RETRIEVER_EPOCHS, _RETRIEVER_PAIRS = 32, 20, 1_000_000
 
 
 def fit_retriever(store: FeatureStore, items: pa.Table, seed: int) -> Arrays:
-    """BPR's vectors, from the positives on these items. `queries` has one more row than `users`: the average user."""
+    """BPR's vectors, from the latest positives on these items. The last of `queries` is for an unknown user."""
     from ldri_tf.training.retrieval import Retriever
 
     liked = Timeline(store).load("liked")
     entries, item = Entries.of(liked, "liked"), liked["liked/item"]
     is_live = np.isin(item, text_keys(items[ITEM]).astype(np.int32))
-    kept = is_live if is_live.any() else ~is_live
+    kept = np.flatnonzero(is_live if is_live.any() else ~is_live)
+    kept = np.sort(kept[np.argsort(entries.time[kept], kind="stable")[-_RETRIEVER_PAIRS:]])
     sizes = {"size": _RETRIEVER_SIZE, "epochs": _RETRIEVER_EPOCHS, "seed": seed}
     retriever = Retriever(entries.keys[entries.place[kept]], item[kept], "bpr", **sizes)
     queries = retriever.model.queries(tf.range(len(retriever.users))).numpy()

@@ -19,7 +19,7 @@ from ldri_tf.training.staleness import look_up_for_training
 Batch = dict[str, tf.Tensor]
 _ROWS_PER_CALL = 1 << 15
 _SHUFFLED_RECORDS = 1024
-_OPEN_SHARDS = 64
+_OPEN_SHARDS, _SHARDS_EACH = 64, 4
 _SAMPLE_ROWS = 500_000
 
 
@@ -28,6 +28,14 @@ class Stacked(NamedTuple):
 
     batches: Batch
     activity: Batch
+
+
+class Share(NamedTuple):
+    """One machine's part of an epoch."""
+
+    machine: int
+    machines: int
+    batches: int
 
 
 class Records:
@@ -60,26 +68,28 @@ class Records:
         complete = tf.function(lambda rows: with_activity(self.state, rows), autograph=False, reduce_retracing=True)
         return map(complete, self.in_order("train").shard(self.schema.train_rows // _SAMPLE_ROWS + 1, 0))
 
-    def steps_per_call(self, batch_size: int) -> int:
-        return max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
+    def steps_per_call(self, batch_size: int, replicas: int = 1) -> int:
+        """In batches, for each replica alike."""
+        return replicas * max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
 
-    def for_training(self, split: str, batch_size: int, seed: int) -> tf.data.Dataset:
+    def for_training(
+        self, split: str, batch_size: int, seed: int, replicas: int = 1, share: Share | None = None
+    ) -> tf.data.Dataset:
         """One shuffled epoch, as (batches stacked to [steps_per_call, batch_size, ...], how many to use).
 
         Every element has the same shape, so XLA compiles once. The epoch's last batch is filled with
         repeats of the rows before it.
         """
-        paths, steps = self.paths[split], self.steps_per_call(batch_size)
-        calls = (
-            tf.data.Dataset.from_tensor_slices(paths)
-            .shuffle(len(paths), seed)
-            .interleave(no_autograph(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
+        steps = self.steps_per_call(batch_size, replicas)
+        rows = (
+            _records(self.paths[split], seed, share)
             .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
             .batch(-(-steps * batch_size // ROWS_PER_RECORD))
             .map(no_autograph(lambda records: self._traced_parse(records, True)))
-            .rebatch(steps * batch_size)
-            .enumerate(seed << 14)
         )
+        if share:  # Every machine must take as many steps.
+            rows = rows.repeat().rebatch(batch_size).take(share.batches)
+        calls = rows.rebatch(steps * batch_size).enumerate(seed << 14)
         return prefetched(calls.map(no_autograph(lambda n, some: self._traced_stack(n, some, steps, batch_size))))
 
     def _parse(self, records: tf.Tensor, fixed_width: bool) -> Batch:
@@ -112,6 +122,15 @@ class Records:
         found = look_up_for_training(self.state, batches, group, number) if self.state else {}
         found = {name: tf.reshape(x, [steps, batch_size // group, *x.shape[1:]]) for name, x in found.items()}
         return Stacked(batches, found), -(-count // batch_size)
+
+
+def _records(paths: list[str], seed: int, share: Share | None) -> tf.data.Dataset:
+    """Shards are dealt out anew for each epoch. With too few to deal evenly, their records are."""
+    shards = tf.data.Dataset.from_tensor_slices(paths).shuffle(len(paths), seed)
+    if share and len(paths) >= _SHARDS_EACH * share.machines:
+        shards, share = shards.shard(share.machines, share.machine), None
+    records = shards.interleave(no_autograph(lambda path: tf.data.TFRecordDataset(path)), _OPEN_SHARDS)
+    return records.shard(share.machines, share.machine) if share else records
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Training steps: Adam for the dense layers, and a sparse update for the embedding tables."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from ldri_tf.features.schema import ACTIVITY
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.features import activity_features
 from ldri_tf.models.activity.state import ActivityState
-from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import EmbeddingLookup, FieldEmbeddings, recording_lookups
 from ldri_tf.models.methods.base import Method
 from ldri_tf.training.inputs import Stacked
@@ -58,51 +58,57 @@ def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore, settings: Trai
     return np.maximum(np.concatenate(reads), 1).astype(np.float32)
 
 
-class Trainer(tf.Module):
-    """Runs many steps of a method's `compute_loss` in one call."""
+class Gradients(NamedTuple):
+    """Of one batch."""
 
-    def __init__(self, method: Method, store: FeatureStore, settings: Training, batch_size: int) -> None:
+    loss: tf.Tensor
+    dense: list[tf.Tensor]
+    """Of the mean loss."""
+    reads: list[list[tuple[tf.Tensor, tf.Tensor]]]
+    """By table, each read's rows and their own gradients."""
+
+
+class Trainer(tf.Module):
+    """Runs many steps of a method's `compute_loss` in one call.
+
+    Args:
+        replicas: The batches in a step, on all machines together. `run` is for one.
+    """
+
+    def __init__(
+        self, method: Method, store: FeatureStore, settings: Training, batch_size: int, replicas: int = 1
+    ) -> None:
         super().__init__()
-        self.method, self.batch_size = method, batch_size
+        self.method, self.batch_size, self.replicas = method, batch_size, replicas
         self.token_dropout = TokenDropout(store.schema, settings)
         self.sparse = settings.embedding_optimizer == "adagrad"
         layers = [layer for layer in method.submodules if isinstance(layer, FieldEmbeddings)]
-        self.tables = [TableOptimizer(layer, store, settings, batch_size) for layer in layers]
+        self.tables = [TableOptimizer(layer, store, settings, batch_size * replicas) for layer in layers]
         self.dense = [v for v in method.trainable_variables if not any(v is layer.table for layer in layers)]
-        self.adam = keras.optimizers.Adam(settings.learning_rate, jit_compile=False)
+        self.adam = keras.optimizers.Adam(settings.learning_rate * replicas**0.5, jit_compile=False)
         self.adam.build(self.dense + ([] if self.sparse else [table.table for table in self.tables]))
 
     def run(self, stacked: Stacked, count: tf.Tensor, state: ActivityState | None) -> tf.Tensor:
         """Train on the first `count` of the stacked batches. Returns the sum of their losses."""
 
         def body(n: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            batch, found = tf.nest.map_structure(lambda column: tf.gather(column, n), stacked)
-            if state:
-                batch[ACTIVITY] = activity_features(state, found)
-            return n + 1, total + self._step(batch)
+            gradients = self.gradients(stacked, n, state)
+            for update in self.updates():
+                update([gradients])
+            return n + 1, total + gradients.loss
 
         return tf.while_loop(lambda n, _: n < count, body, (0, 0.0), parallel_iterations=1)[1]
 
-    def _step(self, batch: Features) -> tf.Tensor:
-        loss, dense, reads = self._gradients(batch)
-        updates = list(zip(dense, self.dense, strict=True))
-        for table, own in zip(self.tables, reads, strict=True):
-            if self.sparse:
-                table.apply(own)
-            elif own:
-                sums = [tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own]
-                updates.append((tf.add_n(sums) / self.batch_size, table.table))
-        self.adam.apply_gradients(updates)
-        return loss
-
-    def _gradients(self, batch: Features) -> tuple[tf.Tensor, list[tf.Tensor], list[Any]]:
-        """The mean loss and its dense gradients; and by table, each read's rows and their own gradients."""
+    def gradients(self, stacked: Stacked, n: tf.Tensor, state: ActivityState | None) -> Gradients:
+        """Of the nth of the stacked batches."""
+        batch, found = tf.nest.map_structure(lambda column: tf.gather(column, n), stacked)
+        if state:
+            batch[ACTIVITY] = activity_features(state, found)
         with tf.GradientTape() as tape, recording_lookups() as lookups:
             loss = self.method.compute_loss(self.token_dropout(batch), training=True)
             total = tf.add_n([loss, *self.method.auxiliary_losses(batch)])
         wanted = list(self.dense), [lookup.values for lookup in lookups]
         dense, sparse = tape.gradient(total, wanted, unconnected_gradients="zero")
-        dense = [tf.convert_to_tensor(gradient) for gradient in dense]
         by_table = [
             [
                 (lookup.rows, gradient * self.batch_size + table.penalty_gradient(lookup))
@@ -111,4 +117,25 @@ class Trainer(tf.Module):
             ]
             for table in self.tables
         ]
-        return loss, dense, by_table
+        return Gradients(loss, [tf.convert_to_tensor(gradient) for gradient in dense], by_table)
+
+    def updates(self) -> list[Callable[[list[Gradients]], None]]:
+        """Two functions that between them apply a step's gradients. They share no variable, and take about as long."""
+        widest = max(range(len(self.tables)), key=lambda n: self.tables[n].table.shape[1])
+
+        def update_widest(step: list[Gradients]) -> None:
+            self.tables[widest].apply([read for one in step for read in one.reads[widest]])
+
+        def update_others(step: list[Gradients]) -> None:
+            means = (tf.add_n(parts) / len(step) for parts in zip(*(one.dense for one in step), strict=True))
+            dense = list(zip(means, self.dense, strict=True))
+            for n, table in enumerate(self.tables):
+                reads = [read for one in step for read in one.reads[n]]
+                if self.sparse and n != widest:
+                    table.apply(reads)
+                elif reads and not self.sparse:
+                    sums = [tf.math.unsorted_segment_sum(values, rows, table.table.shape[0]) for rows, values in reads]
+                    dense.append((tf.add_n(sums) / (self.batch_size * len(step)), table.table))
+            self.adam.apply_gradients(dense)
+
+        return [update_widest, update_others] if self.sparse else [update_others]

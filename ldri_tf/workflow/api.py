@@ -11,10 +11,11 @@ from ldri_tf.config_file import ConfigLike, Overrides, load_config, validate
 from ldri_tf.forks import refuse_after_fork
 from ldri_tf.io import files
 from ldri_tf.scoring.model import Model
+from ldri_tf.training.cluster import ALONE, Cluster
 from ldri_tf.workflow.evaluate import describe_data, evaluate, summarise
 from ldri_tf.workflow.export import export
 from ldri_tf.workflow.prepare import prepare
-from ldri_tf.workflow.train import OnEpoch, train
+from ldri_tf.workflow.train import OnEpoch, assist_training, train
 
 if TYPE_CHECKING:
     from ldri_tf.data.check import CheckReport
@@ -74,14 +75,19 @@ def run_stages(
     refuse_after_fork()
     folder = RunFolder(output, force)
     _check_early(config, last)
-    with folder.locked():
+    cluster = ALONE if last == "prepare" else Cluster.from_environment()
+    if not cluster.is_chief:
+        with cluster.joined():
+            assist_training(config, folder, cluster)
+        return {"files": {"run": folder.root}}
+    with cluster.joined(), folder.locked():
         prepared = prepare(config, folder, beam_flags, base)
         places = {"run": folder.root}
         if files.exists(prepared.rejects_uri):
             places["rejected rows"] = prepared.rejects_uri
         summary: dict[str, Any] = {"data": describe_data(prepared)}
         if last != "prepare":
-            trained = train(config, folder, prepared, on_epoch)
+            trained = train(config, folder, prepared, on_epoch, cluster)
             summary["training"] = {"best_epoch": trained.best_epoch, "history": trained.history}
         folder.save_config(config)
         if last in ("evaluate", "export"):

@@ -54,7 +54,11 @@ def write_inputs(folder):
 
 PAGE_NEEDS = {
     "README.md": ["runs/news/export/1/saved_model.pb"],
-    "own-data.md evaluation.md serving.md architecture.md": ["scored.csv", "runs/frames/report.html"],
+    "own-data.md evaluation.md serving.md training.md architecture.md": [
+        "scored.csv",
+        "lists.csv",
+        "runs/frames/report.html",
+    ],
     "daily.md": ["released/3/saved_model.pb", "released/models.config"],
     "audio.md": ["items-with-audio.parquet"],
     "intentions.md": ["feed.csv", "trial.html"],
@@ -100,7 +104,7 @@ def test_every_page_with_commands_is_run():
     assert {page.name for page in PAGES if blocks(page, "sh|python")} == set(" ".join(PAGE_NEEDS).split())
 
 
-@pytest.mark.parametrize("fixture", ["format-1", "format-2", "format-2-clicks"])
+@pytest.mark.parametrize("fixture", ["format-1", "format-2", "format-2-clicks", "format-3", "format-3-base-score"])
 def test_a_stored_run_folder_still_opens(tmp_path, fixture):
     from ldri_tf.serving.local.session import Servable
 
