@@ -50,12 +50,12 @@ def rank() -> dict[str, Any]:
     request = {name: np.array(values, object) for name, values in request.items()} | {"time": np.int64([NOW])}
     trees, features = rival_trees(site, NOW, 1, 1000)
     rivals = {
-        without: ("deepctr", partial(Servable(str(deepctr)).predict, "serving_default", codes)),
+        without: ("deepctr", partial(Servable(str(deepctr), optimises=True).predict, "serving_default", codes)),
         with_activity: ("lightgbm", partial(trees.predict, features, num_threads=0)),
     }
     result = {}
     for run, (name, theirs) in rivals.items():
-        ours = partial(Servable(versions.latest(f"{run}/export")).predict, "rank", request)
+        ours = partial(Servable(versions.latest(f"{run}/export"), optimises=True).predict, "rank", request)
         first, second = map(np.median, interleaved({"ours": ours, name: theirs}, 500).values())
         result[f"against {name}"] = f"{first:.2f} ms, {second:.2f} ms: {second / first:.2f}x as fast"
     return result

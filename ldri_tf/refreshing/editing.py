@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 1 << 16
 
 class Editor(Servable):
     def __init__(self, folder: str) -> None:
-        super().__init__(folder, is_for_serving=False)
+        super().__init__(folder, warms_up=False)
         upkeep = files.read_bytes(f"{folder}/{versions.UPKEEP}")
         self._upkeep = get_model_metadata_pb2.SignatureDefMap.FromString(upkeep).signature_def
 
@@ -53,13 +53,13 @@ class Editor(Servable):
         self.assign({variable_name(name): array for name, array in values if name != COMPLETE_FROM})
 
     def save(self, folder: str) -> None:
-        """Write the variables, read them back, and call the signatures that use the catalogues."""
+        """Write the variables, read them back, and call the signature that reads most of them."""
         with files.local_target(f"{folder}/variables") as local:
             feed = {self.saver.filename_tensor_name: f"{local}/variables"}
             self.session.run(self.saver.save_tensor_name, feed)
             self.session.run(self.saver.restore_op_name, feed)
         try:
-            outputs = self.warm_up(RANK, RECOMMEND)
+            outputs = self.warm_up(RECOMMEND if RECOMMEND in self.signatures.signature_def else RANK)
         except Refusal as refusal:
             raise LdriError(f"The refreshed export does not serve: {refusal}. Run `ldri run` again.") from None
         if not all(np.isfinite(output["score"]).all() for output in outputs):

@@ -29,7 +29,7 @@ def main(folder: str, features: str, *exports: str) -> None:
     """
     held, logged = (stored.load(f"{folder}/{name}.parquet") for name in ("held", "logged"))
     for n, export in enumerate(exports):
-        servable, metadata = Servable(export), versions.metadata(export)
+        servable, metadata = Servable(export, optimises=True), versions.metadata(export)
         if not servable.warm_ups:
             sys.exit("it has no warm-up requests")
         if metadata:

@@ -35,7 +35,7 @@ def on_base(tmp_path_factory):
 
 def test_the_curves_find_what_the_ranker_lacks_and_the_verdict_says_so(on_base):
     _, model = on_base
-    table = model.curve_table().set_index(["feature", "value", "age_from"])["offset"]
+    table = model.curve_table().set_index(["feature", "value", "age_from"])["offset"].sort_index()
     falls = {desk: (table["desk", desk] + table["(all)", "(all)"]).diff(3)[4] for desk in ("politics", "sport")}
     assert falls == pytest.approx({"politics": -3 * 24 / 25, "sport": 0}, abs=0.4)
     assert "better than your ranker alone" in report.verdict(model.metrics)

@@ -41,13 +41,14 @@ class Servable:
     """One version.
 
     Args:
-        is_for_serving: If not, it is run too seldom to be worth optimising, and is not warmed up yet.
+        warms_up: Whether to replay its warm-up requests now.
+        optimises: Whether to rewrite the graph as TF Serving does, which loads more slowly and serves no faster here.
     """
 
-    def __init__(self, folder: str, is_for_serving: bool = True) -> None:
-        settings = tf.compat.v1.ConfigProto()
-        rewriting = settings.graph_options.rewrite_options
-        rewriting.disable_meta_optimizer, rewriting.meta_optimizer_iterations = not is_for_serving, rewriting.ONE
+    def __init__(self, folder: str, warms_up: bool = True, optimises: bool = False) -> None:
+        settings = tf.compat.v1.ConfigProto(
+            graph_options={"rewrite_options": {"disable_meta_optimizer": not optimises}}
+        )
         self.session = tf.compat.v1.Session(graph=tf.Graph(), config=settings)
         with files.local_copy(folder) as local, self.session.graph.as_default():
             loaded = tf.compat.v1.saved_model.load(self.session, ["serve"], local)
@@ -58,7 +59,7 @@ class Servable:
             has_warm_up = files.is_file(uri := f"{local}/{versions.WARM_UP}")
             logs = tf.compat.v1.io.tf_record_iterator(uri) if has_warm_up else []
             self.warm_ups = [prediction_log_pb2.PredictionLog.FromString(log).predict_log.request for log in logs]
-        if is_for_serving:
+        if warms_up:
             self.warm_up(*self._specs)
 
     def warm_up(self, *signatures: str) -> list[Arrays]:
