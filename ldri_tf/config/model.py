@@ -149,7 +149,7 @@ class Training(Section):
     batch_size: Annotated[int, Field(ge=1, le=65536)] | None = None
     """Rows in a batch: by default 1,024, or fewer for a small log."""
     replicas: Annotated[int, Field(ge=1, le=64)] | None = None
-    """Batches in a step on each machine, each on its own core. By default every core that gets 250,000 rows."""
+    """Batches in a step on each machine, each on its own core. By default up to 8, with 250,000 rows for each."""
     learning_rate: PositiveFloat = 0.003
     """Adam's learning rate, for the dense layers. It is multiplied by the square root of the number of replicas."""
     embedding_optimizer: Literal["adagrad", "adam"] = "adagrad"

@@ -1,6 +1,5 @@
 """Gradient descent: epochs, early stopping and checkpoints."""
 
-import functools
 import math
 import time
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.cluster import Cluster
 from ldri_tf.training.inputs import Records, Share
 from ldri_tf.training.optimizer import Trainer
-from ldri_tf.training.replicas import Replicas, replicas_for
+from ldri_tf.training.replicas import Steps, replicas_for
 from ldri_tf.training.resume import Checkpoints, History
 from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_start
 
@@ -62,15 +61,7 @@ class Descent:
         if earlier:
             warm_start(self.trainer, prepared.features, earlier)
         self.average = Average(method.trainable_variables, self.settings.averaging)
-
-        compiles, self._executor = rows >= _XLA_FROM_ROWS, ""
-        if self.trainer.replicas > 1:
-            self._run_steps = tf.function(Replicas(self.trainer, records.state, cluster).run, autograph=False)
-        else:
-            run = functools.partial(self.trainer.run, state=records.state)
-            self._run_steps = tf.function(run, jit_compile=compiles, autograph=False)
-            # The default executor runs ops in whatever order its threads reach them, which would change the model.
-            self._executor = "" if compiles else "SINGLE_THREADED_EXECUTOR"
+        self._steps = Steps(self.trainer, records.state, cluster, compiles=rows >= _XLA_FROM_ROWS)
 
     def run(self, result: Trained, validate: Callable[[int], Record], report: Callable[[Record, bool], None]) -> None:
         """Leaves the best epoch's weights in the method. `report` gets each epoch, and whether it was just trained."""
@@ -109,8 +100,7 @@ class Descent:
         calls = self.records.for_training(self.split, self.trainer.batch_size, seed, self.replicas, share)
         with progress.bar(f"train, epoch {epoch}", self.batches) as advance:
             for stacked, count in calls:
-                with tf.experimental.function_executor_type(self._executor):
-                    total += float(self._run_steps(stacked, count))
+                total += self._steps(stacked, count)
                 check_finite(total, epoch)
                 before, done = done, done + int(count) + -int(count) % self.replicas
                 if done * SNAPSHOTS_PER_EPOCH // self.batches > before * SNAPSHOTS_PER_EPOCH // self.batches:

@@ -1,6 +1,5 @@
 """Training steps: Adam for the dense layers, and a sparse update for the embedding tables."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -69,10 +68,10 @@ class Gradients(NamedTuple):
 
 
 class Trainer(tf.Module):
-    """Runs many steps of a method's `compute_loss` in one call.
+    """The two halves of a step on a method's `compute_loss`: gradients, and the update.
 
     Args:
-        replicas: The batches in a step, on all machines together. `run` is for one.
+        replicas: The batches in a step, on all machines together.
     """
 
     def __init__(
@@ -87,17 +86,6 @@ class Trainer(tf.Module):
         self.dense = [v for v in method.trainable_variables if not any(v is layer.table for layer in layers)]
         self.adam = keras.optimizers.Adam(settings.learning_rate * replicas**0.5, jit_compile=False)
         self.adam.build(self.dense + ([] if self.sparse else [table.table for table in self.tables]))
-
-    def run(self, stacked: Stacked, count: tf.Tensor, state: ActivityState | None) -> tf.Tensor:
-        """Train on the first `count` of the stacked batches. Returns the sum of their losses."""
-
-        def body(n: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            gradients = self.gradients(stacked, n, state)
-            for update in self.updates():
-                update([gradients])
-            return n + 1, total + gradients.loss
-
-        return tf.while_loop(lambda n, _: n < count, body, (0, 0.0), parallel_iterations=1)[1]
 
     def gradients(self, stacked: Stacked, n: tf.Tensor, state: ActivityState | None) -> Gradients:
         """Of the nth of the stacked batches."""
@@ -119,23 +107,15 @@ class Trainer(tf.Module):
         ]
         return Gradients(loss, [tf.convert_to_tensor(gradient) for gradient in dense], by_table)
 
-    def updates(self) -> list[Callable[[list[Gradients]], None]]:
-        """Two functions that between them apply a step's gradients. They share no variable, and take about as long."""
-        widest = max(range(len(self.tables)), key=lambda n: self.tables[n].table.shape[1])
-
-        def update_widest(step: list[Gradients]) -> None:
-            self.tables[widest].apply([read for one in step for read in one.reads[widest]])
-
-        def update_others(step: list[Gradients]) -> None:
-            means = (tf.add_n(parts) / len(step) for parts in zip(*(one.dense for one in step), strict=True))
-            dense = list(zip(means, self.dense, strict=True))
-            for n, table in enumerate(self.tables):
-                reads = [read for one in step for read in one.reads[n]]
-                if self.sparse and n != widest:
-                    table.apply(reads)
-                elif reads and not self.sparse:
-                    sums = [tf.math.unsorted_segment_sum(values, rows, table.table.shape[0]) for rows, values in reads]
-                    dense.append((tf.add_n(sums) / (self.batch_size * len(step)), table.table))
-            self.adam.apply_gradients(dense)
-
-        return [update_widest, update_others] if self.sparse else [update_others]
+    def apply(self, step: list[Gradients]) -> None:
+        """One update from the gradients of a step's batches, in their order."""
+        means = (tf.add_n(parts) / len(step) for parts in zip(*(batch.dense for batch in step), strict=True))
+        updates = list(zip(means, self.dense, strict=True))
+        for number, table in enumerate(self.tables):
+            reads = [read for batch in step for read in batch.reads[number]]
+            if self.sparse:
+                table.apply(reads)
+            elif reads:
+                sums = [tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in reads]
+                updates.append((tf.add_n(sums) / (self.batch_size * len(step)), table.table))
+        self.adam.apply_gradients(updates)

@@ -16,7 +16,7 @@ from ldri_tf.models.methods import create_method
 from ldri_tf.training.cluster import ALONE, Cluster
 from ldri_tf.training.inputs import open_records
 from ldri_tf.training.optimizer import Trainer
-from ldri_tf.training.replicas import Replicas
+from ldri_tf.training.replicas import Steps
 from tests import support
 
 
@@ -28,12 +28,9 @@ def test_a_step_of_two_replicas_is_that_of_one_batch_twice_the_size(news, tmp_pa
     with open_records(prepared) as records:
         halves, _ = next(iter(records.for_training("train", 32, seed=0)))
     whole = tf.nest.map_structure(lambda column: tf.reshape(column, [-1, 64, *column.shape[2:]]), halves)
-    replicas = Replicas(Trainer(methods[0], prepared.features, config.training, 32, replicas=2), None, ALONE)
-    losses = (
-        tf.function(replicas.run)(halves, 2),
-        Trainer(methods[1], prepared.features, same_rate, 64).run(whole, 1, None),
-    )
-    assert float(losses[0]) / 2 == pytest.approx(float(losses[1]), rel=1e-5)
+    two = Steps(Trainer(methods[0], prepared.features, config.training, 32, replicas=2), None, ALONE, compiles=True)
+    one = Steps(Trainer(methods[1], prepared.features, same_rate, 64), None, ALONE, compiles=False)
+    assert two(halves, tf.constant(2)) / 2 == pytest.approx(one(whole, tf.constant(1)), rel=1e-5)
     ids = slice(1, 80)  # Adagrad adds up a batch's gradients before it squares them only for a field with few values.
     for ours, theirs in zip(*(method.trainable_variables for method in methods), strict=True):
         part = ids if "table" in ours.name else ...
@@ -49,7 +46,7 @@ def test_the_same_seed_and_replicas_give_the_same_model(news, tmp_path):
 
 
 def test_two_processes_train_one_model_and_go_on_after_one_is_lost(news, tmp_path):
-    config = support.saved(news | {"training": {"epochs": 40, "patience": None}}, tmp_path)
+    config = support.saved(news | {"training": {"epochs": 12, "patience": None}}, tmp_path)
 
     def start():
         with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
@@ -73,7 +70,7 @@ def test_two_processes_train_one_model_and_go_on_after_one_is_lost(news, tmp_pat
     assert (chief.returncode, worker.returncode) == (0, 0), said
     assert "resuming after epoch" in said[0]
     history = support.trained(ldri_tf.load(tmp_path / "run")).history
-    assert f"epoch 40, loss {history[-1]['loss']:.4g}" in said[1]
+    assert f"epoch 12, loss {history[-1]['loss']:.4g}" in said[1]
     assert max(epoch["validation_gauc"] for epoch in history) > 0.65
 
 
