@@ -18,8 +18,10 @@ def step_parts(folder: Path) -> dict[str, float]:
     from ldri_tf.legacy_keras import tf
     from ldri_tf.models import embeddings, noise
     from ldri_tf.models.methods import create_method
+    from ldri_tf.training.cluster import ALONE
     from ldri_tf.training.inputs import open_records
     from ldri_tf.training.optimizer import Trainer
+    from ldri_tf.training.replicas import Steps
 
     def tensorflows_noise(layer: noise.Noise, like: tf.Tensor) -> tf.Tensor:
         return tf.random.stateless_uniform(tf.shape(like), tf.stack([layer.counter.assign_add(1)] * 2))
@@ -36,8 +38,7 @@ def step_parts(folder: Path) -> dict[str, float]:
     for name, change in changes.items():
         with change:
             trainer = Trainer(create_method(records.schema, config), prepared.features, config.training, 1024)
-            steps = tf.function(trainer.run, jit_compile=True, autograph=False)
-            calls[name] = functools.partial(steps, *batches, None)
+            calls[name] = functools.partial(Steps(trainer, None, ALONE, compiles=True), *batches)
             calls[name]()
     times = {name: np.median(found) for name, found in interleaved(calls, 30).items()}
     return {name: round(time / times["as it is"], 2) for name, time in times.items()}

@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import json
 import os
@@ -13,6 +14,7 @@ from tests import support
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(200_000, 10, 10)  # As the command does: tracing makes millions of objects.
 
 
 def _refuse_unless_loopback(host):

@@ -13,7 +13,7 @@ command has changed nothing, or has only the model config left to write, which t
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -169,7 +169,7 @@ def release(seen: Registry, export: str, info: ReleaseInfo) -> int | None:
 
 def release_refresh(base: str, export: str, fingerprint: str) -> int | None:
     """Add a refresh in the place of its model's live version. Returns its number, or None if that model has gone."""
-    with _staged(export, base, files.link) as staged, locked(base):
+    with _staged(export, base, linked=True) as staged, locked(base):
         registry = Registry(base)
         if (live := registry.live(fingerprint)) is None:
             return None
@@ -204,7 +204,8 @@ def restore(base: str, number: int | None) -> tuple[Version, Version]:
 
 
 @contextmanager
-def _staged(export: str, base: str, transfer: Callable[[str, str], None] = files.copy) -> Iterator[str]:
+def _staged(export: str, base: str, linked: bool = False) -> Iterator[str]:
+    transfer = files.link if linked else files.copy
     with versions.staging(base) as staged:
         for path in files.walk(export):
             transfer(f"{export}/{path}", f"{staged}/{path}")

@@ -87,7 +87,8 @@ def test_coin_flips_give_chance_in_evaluation_and_in_the_gate(tmp_path):
     log = config["interactions"]["path"]
     log["clicked"] = np.random.default_rng(1).integers(2, size=len(log))
     # A large step makes the model use whatever its features hold.
-    settings = {"activity": {"refresh": "15m", "recent_items": "request"}, "training.learning_rate": 0.02}
+    settings = {"activity": {"refresh": "15m", "recent_items": "request"}}
+    settings["training"] = {"learning_rate": 0.02, "epochs": 2}
     test = ldri_tf.run(config, tmp_path / "run", overrides=settings).metrics["test"]
     assert test["intervals"]["gauc"]["low"] < 0.5 < test["intervals"]["gauc"]["high"]
     with pytest.raises(ldri_tf.Refused, match="must clearly beat chance") as refusal:

@@ -47,7 +47,9 @@ def test_held_out_rows_change_no_vocabulary_bin_or_prior(tmp_path):
     late = log["seen"] >= "2024-04-02 00:00+02:00"
     log.loc[late, ["Page Type", "position", "story"]] = ["new", 1000, "s-001"]
     second = contents(prepare(news | {"split": DATES}, tmp_path / "b"))
-    fitted = [name for name in first if name.startswith(("features/", "records/train")) and "timeline" not in name]
+    of_the_whole_log = "features/timeline", "features/row-keys", "features/totals"  # Activity, and a refresh's start.
+    fitted = [name for name in first if name.startswith(("features/", "records/train"))]
+    fitted = [name for name in fitted if not name.startswith(of_the_whole_log)]
     assert len(fitted) > 8
     assert all(first[name] == second[name] for name in fitted)
 

@@ -1,5 +1,6 @@
 """docs/evaluation.md lists the keys of metrics.json."""
 
+import json
 import re
 
 from tests.support import ROOT, train
@@ -41,6 +42,7 @@ def test_the_list_is_a_runs_keys(news, tmp_path):
     for split in metrics["validation"], metrics["test"]:  # It is documented as one more score's estimates.
         split["estimators"]["score_iter"] = split["whole_catalogue"]
         split["whole_catalogue"] = None
-    patterns, real = list(documented()), list(leaves(metrics))
+    on_base = json.loads((ROOT / "tests/fixtures/format-3-base-score/metrics.json").read_text())
+    patterns, real = list(documented()), [*leaves(metrics), *leaves({"test": on_base["test"]})]
     assert [key for key in real if not any(re.fullmatch(pattern, key) for pattern in patterns)] == []
     assert [pattern for pattern in patterns if not any(re.fullmatch(pattern, key) for key in real)] == []

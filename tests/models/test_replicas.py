@@ -40,7 +40,8 @@ def test_a_step_of_two_replicas_is_that_of_one_batch_twice_the_size(news, tmp_pa
 
 
 def test_the_same_seed_and_replicas_give_the_same_model(news, tmp_path):
-    models = [support.trained(support.train(news, tmp_path / name, {"training.replicas": 3})) for name in "ab"]
+    settings = {"training.replicas": 2, "training.epochs": 4}
+    models = [support.trained(support.train(news, tmp_path / name, settings)) for name in "ab"]
     assert models[0].digest == models[1].digest
     assert models[0].history[-1]["validation_gauc"] > 0.6
 

@@ -16,8 +16,8 @@ from ldri_tf.models.batches import to_tensors
 from ldri_tf.models.methods import create_method
 from ldri_tf.models.storage import load_method
 from ldri_tf.scoring.row_scorer import activity_keys
-from ldri_tf.training import fitting
-from ldri_tf.training.inputs import open_records
+from ldri_tf.training.descent import Descent
+from ldri_tf.training.inputs import Stacked, open_records
 from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.warm_start import warm_start
 from ldri_tf.workflow.api import run_stages
@@ -36,14 +36,15 @@ def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news, tmp_p
 
 
 def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_path, monkeypatch, capsys):
-    validate = fitting._validate
+    train_epoch = Descent._train_epoch
 
-    def killed_in_epoch_2(*arguments):
-        if arguments[-1] == 2:
+    def killed_after_epoch_2(descent, epoch):
+        record = train_epoch(descent, epoch)
+        if epoch == 2:
             raise KeyboardInterrupt
-        return validate(*arguments)
+        return record
 
-    monkeypatch.setattr(fitting, "_validate", killed_in_epoch_2)
+    monkeypatch.setattr(Descent, "_train_epoch", killed_after_epoch_2)
     with pytest.raises(KeyboardInterrupt):
         train(news_config, tmp_path)
     monkeypatch.undo()
@@ -77,7 +78,7 @@ def test_training_by_value_has_the_gradients_of_training_by_row(news_config, new
     for few_values in 0, 1000:
         monkeypatch.setattr(embeddings, "_FEW_VALUES", few_values)
         trainer = Trainer(create_method(prepared.features.schema, config), prepared.features, config.training, 64)
-        loss, dense, reads = trainer._gradients(batch)
+        loss, dense, reads = gradients(trainer, batch)
         tables = [
             sum(tf.math.unsorted_segment_sum(gradient, rows, table.table.shape[0]) for rows, gradient in own)
             for table, own in zip(trainer.tables, reads, strict=True)
@@ -211,6 +212,12 @@ def first_batch(records, size):
     return with_activity(records.state, {name: column[0] for name, column in stacked.batches.items()})
 
 
+def gradients(trainer, batch):
+    return trainer.gradients(Stacked({name: column[None] for name, column in batch.items()}, {}), 0, None)
+
+
 def table_reads(trainer, batch):
     layers = [layer for layer in trainer.method.submodules if isinstance(layer, embeddings.FieldEmbeddings)]
-    return [(layer, read) for layer, reads in zip(layers, trainer._gradients(batch)[2], strict=True) for read in reads]
+    return [
+        (layer, read) for layer, reads in zip(layers, gradients(trainer, batch).reads, strict=True) for read in reads
+    ]

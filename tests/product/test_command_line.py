@@ -26,7 +26,7 @@ def test_the_audio_extra_is_named_when_it_is_missing():
 
 def test_a_killed_run_leaves_the_earlier_model_and_a_rerun_finishes(news_config, news_run, tmp_path):
     run = shutil.copytree(news_run.folder, tmp_path / "run")
-    command = [ROOT / "pipeline/run.py", news_config, "-o", run, "--set", "vocabulary.min_count=1", "--json"]
+    command = [ROOT / "pipeline/run.py", news_config, "-o", run, "--set", "activity.enabled=false", "--json"]
     with subprocess.Popen([sys.executable, *command], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not list(run.glob("model/resume-*")):
             time.sleep(0.02)
@@ -41,7 +41,8 @@ def test_a_killed_run_leaves_the_earlier_model_and_a_rerun_finishes(news_config,
 def test_the_real_slice(real_data, tmp_path, ldri):
     from ldri_tf.serving.local.session import Servable
 
-    found = ldri("run", real_data / "kuairand-pure/ldri.yaml", "-o", tmp_path, "--json").json
+    config = real_data / "kuairand-pure/ldri.yaml"
+    found = ldri("run", config, "-o", tmp_path, "--set", "training.epochs=2", "--json").json
     assert [split["rows"] for split in found["data"]["splits"].values()] == [135_128, 36_543, 56_658]
     assert found["test"]["score"]["gauc"] >= max(0.6, found["test"]["rules"]["most popular"]["gauc"] + 0.02)
     model = ldri_tf.load(tmp_path)

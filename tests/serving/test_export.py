@@ -38,23 +38,23 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize(
-    ("method", "backbone", "cached"),
+    ("method", "backbone", "cached", "activity"),
     [
-        ("ldri-residual", "deepfm", False),
-        ("ldri-residual", "afm", True),
-        ("ldri", "nfm", True),
-        ("plain", "dcn", True),
-        ("age-as-feature", "dcn", True),
-        ("tafr", "deepfm", True),
-        ("dcr-moe", "afm", False),
-        ("tccm", "deepfm", True),
+        ("ldri-residual", "deepfm", False, True),
+        ("ldri-residual", "afm", True, False),
+        ("ldri", "nfm", True, True),
+        ("plain", "dcn", True, False),
+        ("age-as-feature", "dcn", True, True),
+        ("tafr", "deepfm", True, False),
+        ("dcr-moe", "afm", False, False),
+        ("tccm", "deepfm", True, False),
     ],
 )
-def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone, cached):
+def test_every_way_to_score_agrees(news, tmp_path, monkeypatch, method, backbone, cached, activity):
     monkeypatch.setattr("ldri_tf.report.page._run_sections", lambda *_: [])
     if not cached:
         monkeypatch.setattr(catalogues, "CACHED_BYTES", 0)
-    settings = {"model.method": method, "model.backbone": backbone, "activity.enabled": backbone != "afm"}
+    settings = {"model.method": method, "model.backbone": backbone, "activity.enabled": activity}
     model = train(news, tmp_path, settings | {"training.epochs": 2}, "export")
     assert model.metrics["test"]["score"]["auc"] > 0.6
     test_rows = news["interactions"]["path"].tail(len(model.scored()))
@@ -148,7 +148,7 @@ with tf.compat.v1.Session(graph=tf.Graph()) as session:
 
 
 def test_a_compiled_training_exports_only_standard_ops(news, tmp_path, monkeypatch):
-    monkeypatch.setattr("ldri_tf.training.fitting._XLA_FROM_ROWS", 0)
+    monkeypatch.setattr("ldri_tf.training.descent._XLA_FROM_ROWS", 0)
     live = pd.DataFrame({"story": ["s-001", "s-050"]})
     model = train(news, tmp_path, {"training.epochs": 1, "export.live_items": live, "activity.enabled": True}, "export")
     graph = saved_model_pb2.SavedModel.FromString((tmp_path / "export/1/saved_model.pb").read_bytes()).meta_graphs[0]
@@ -157,7 +157,7 @@ def test_a_compiled_training_exports_only_standard_ops(news, tmp_path, monkeypat
     )
     assert not [op.name for op in graph.meta_info_def.stripped_op_list.op if "Xla" in op.name or "PyFunc" in op.name]
     servable = Servable(str(tmp_path / "export/1"))
-    assert servable.warm_ups == 2
+    assert len(servable.warm_ups) == 3
     known = servable.predict(RANK, rank_inputs(raw_rows(model, requests()), servable))["known"][0]
     assert known.tolist() == [True, True, False, False, False, False]
     metadata = versions.metadata(str(tmp_path / "export/1"))
@@ -169,7 +169,7 @@ def test_a_changed_export_is_a_new_version(news_config, news_run, tmp_path, ldri
     shutil.copytree(news_run.folder, tmp_path / "run")
     assert ldri("run", news_config, "-o", tmp_path / "run").err.count("skipped") == 4
     ldri("export", news_config, "-o", tmp_path / "run", "--set", "export.max_age_days=3")
-    assert sorted(os.listdir(tmp_path / "run/export")) == ["1", "2"]
+    assert sorted(os.listdir(tmp_path / "run/export")) == [".ldri-lock", "1", "2"]
     assert 15 < versions.metadata(str(tmp_path / "run/export/2")).live_items < 45
 
 

@@ -179,7 +179,8 @@ def test_a_full_disk_gives_one_message_and_harms_nothing(news_config, run, chang
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
     assert f"{os.strerror(errno.EFBIG)}" in done.stderr.splitlines()[-1]
-    assert (RunFolder(run).require(Trained), os.listdir(run / "export")) == (before, ["1"])
+    assert RunFolder(run).require(Trained) == before
+    assert set(os.listdir(run / "export")) - {".ldri-lock"} == {"1"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
