@@ -68,7 +68,7 @@ def replay_news(hours: int = 24) -> dict[str, Any]:
 
 
 def _replay(config: ldri_tf.Config, steps: int, step: int, requests: int = 1500) -> dict[str, Any]:
-    """One model is trained twice, to the same weights: with the last steps as its test rows, and without them.
+    """One config is trained twice on the same training rows: with the last steps as its test rows, and without them.
 
     The test requests of the first, with their candidates, are sent to a server that has the second.
     """

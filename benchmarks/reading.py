@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from benchmarks.inputs import fresh, simulated
 from benchmarks.measure import ROOT, python, settings, show
 
-INPUTS = {"csv-1.4m": "pure", "jsonl-1.4m": "pure", "csv-11.7m": "1k"}
+INPUTS = {"csv-1.4m": "pure", "jsonl-1.4m": "pure", "csv-11.7m": "1k", "one-huge-user-11.7m": "1k"}
 _IN_CHECKOUT = "import sys; sys.path.insert(0, sys.argv.pop(1)); from ldri_tf.cli import main; main()"
 
 
@@ -33,6 +35,16 @@ def as_json_lines(config: Path) -> Path:
     return log
 
 
+def with_one_huge_user(config: Path) -> Path:
+    """The simulated log with nine in ten rows given to one user, made once."""
+    log = config.parent / "one_huge_user.csv"
+    if not log.exists():
+        rows = pd.read_csv(config.parent / "log_standard_sim.csv", engine="pyarrow")
+        rows.loc[rows.index % 10 > 0, "user_id"] = 0
+        pyarrow.csv.write_csv(pa.Table.from_pandas(rows), log)
+    return log
+
+
 def _children_cpu() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
@@ -40,7 +52,8 @@ def _children_cpu() -> float:
 
 def prepare(checkout: Path, name: str, activity: bool = False) -> Cost:
     config = simulated(INPUTS[name]).with_name("ldri.yaml")
-    flags = settings(interactions__path=as_json_lines(config)) if name.startswith("jsonl") else []
+    rewrite = {"jsonl-1.4m": as_json_lines, "one-huge-user-11.7m": with_one_huge_user}.get(name)
+    flags = settings(interactions__path=rewrite(config)) if rewrite else []
     if not activity and (checkout / "ldri_tf/activity").exists():
         flags += settings(activity__enabled="false")
     output, before = fresh("reading"), _children_cpu()

@@ -12,6 +12,8 @@ from ldri_tf.config_file import load_config
 from ldri_tf.data.shapes.live_items import LiveItems, Sampler
 from ldri_tf.evaluation.rules import RULES
 from ldri_tf.io.lookup import mix
+from ldri_tf.report import figures
+from ldri_tf.report.drawing import as_svg
 from ldri_tf.workflow.api import run_stages
 
 _HOUR, _DAY = 3600, 86400
@@ -65,7 +67,7 @@ def travel_tables() -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
-    """MRR of each test click among 31 other live questions."""
+    """MRR of each test click among 31 other live questions. It leaves the README's picture in the folder."""
     from benchmarks.peers.boosted_trees import Rival
 
     name = "travel-questions"
@@ -74,6 +76,9 @@ def travel_questions(folder: Path, seeds: int = 3) -> dict[str, float]:
     without, trees = _train(name, folder, 0, activity=False).scored(), None
     for seed in range(seeds):
         model = _train(name, folder, seed)
+        if seed == 0:
+            picture = figures.ageing(model.curves(), unit="hour", clicks_only=True)
+            (folder / "ageing.svg").write_bytes(as_svg(picture))
         test, validation = (model.scored(split).astype({"user": int, "item": int}) for split in ("test", "validation"))
         training = with_negatives(log[log["time"] < validation["time"].min()], items, seed)
         trees = trees or rival.fit(training, validation.groupby("request").head(_RIVAL_CANDIDATES + 1), seed)
