@@ -80,10 +80,7 @@ def overrides_by_key(overrides: Overrides) -> list[tuple[str, Any]]:
     return list(overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides))
 
 
-SectionT = typing.TypeVar("SectionT", bound=BaseModel)
-
-
-def validate(section: type[SectionT], raw: Any, name: str) -> SectionT:
+def validate[SectionT: BaseModel](section: type[SectionT], raw: Any, name: str) -> SectionT:
     """Check `raw` against a section's type, and put the first fault into one message."""
     try:
         return section.model_validate(raw)

@@ -4,15 +4,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 THREADS = min(4, CORES)
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 
-def in_threads(function: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
+def in_threads[Part, Result](function: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
     """`map`, in order. Unlike an executor's own, it takes no more parts than it is about to work on."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Result]] = deque()

@@ -1,6 +1,6 @@
 # An image with a run's export/ folder inside, or a base path that `ldri push` fills. From the repository's root:
 #   docker build -f serving/Dockerfile --build-arg EXPORT=runs/demo/export -t ldri .
-FROM tensorflow/serving:2.21.0
+FROM tensorflow/serving:2.22.0
 ARG EXPORT=runs/demo/export
 COPY ${EXPORT} /models/ldri
 COPY serving/monitoring.config serving/pin_labels.sh /etc/ldri/

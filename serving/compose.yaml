@@ -2,7 +2,7 @@
 #   BASE=/absolute/path docker compose -f serving/compose.yaml up
 services:
   ldri:
-    image: tensorflow/serving:2.21.0
+    image: tensorflow/serving:2.22.0
     ports:
       - "127.0.0.1:8500:8500"
       - "127.0.0.1:8501:8501"

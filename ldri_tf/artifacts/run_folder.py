@@ -11,7 +11,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import yaml
 from pydantic import BaseModel, Field
@@ -153,9 +153,6 @@ class Scored(Result):
         return f"{self.folder}/curves.parquet"
 
 
-ResultT = TypeVar("ResultT", bound=Result)
-
-
 class RunFolder:
     """The files of one run.
 
@@ -172,7 +169,7 @@ class RunFolder:
         self.refresh_rejects_uri = f"{self.root}/refresh-rejected.csv"
         self.exports = f"{self.root}/export"
 
-    def find(self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:
+    def find[ResultT: Result](self, kind: type[ResultT], fingerprint: str | None = None) -> ResultT | None:
         """The stage's committed result, if it has one, and with that fingerprint if one is given."""
         uri = f"{self.root}/{kind.stage}/manifest.json"
         if (self.force and fingerprint) or not files.is_file(uri):
@@ -180,7 +177,7 @@ class RunFolder:
         result = kind.model_validate(read_versioned(uri) | {"root": self.root})
         return result if fingerprint in (None, result.fingerprint) and files.exists(result.folder) else None
 
-    def require(self, kind: type[ResultT]) -> ResultT:
+    def require[ResultT: Result](self, kind: type[ResultT]) -> ResultT:
         result = self.find(kind)
         if result is None:
             raise InputError(f"{self.root} has no finished {kind.stage}/. Run `{kind.command}` for this folder first.")
@@ -194,7 +191,7 @@ class RunFolder:
             yield
 
     @contextmanager
-    def writing(self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
+    def writing[ResultT: Result](self, kind: type[ResultT], fingerprint: str) -> Iterator[ResultT]:
         """A new result for the block to fill. It is committed if the block ends well, and else removed."""
         with self.locked():
             self._claim()

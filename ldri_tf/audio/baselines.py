@@ -43,8 +43,14 @@ def _codeword_histograms(snippets: Snippets, seed: int) -> Iterator[np.ndarray]:
     def coefficients(path: str) -> Iterator[np.ndarray]:
         for waveform in waveforms(path, sizes):
             with warnings.catch_warnings(action="ignore"):
-                settings = {"n_mfcc": 13, "n_fft": sizes.window, "hop_length": sizes.hop, "n_mels": sizes.mels}
-                mfcc = librosa.feature.mfcc(y=waveform, sr=sizes.sample_rate, **settings)  # type: ignore[arg-type]
+                mfcc = librosa.feature.mfcc(
+                    y=waveform,
+                    sr=sizes.sample_rate,
+                    n_mfcc=13,
+                    n_fft=sizes.window,
+                    hop_length=sizes.hop,
+                    n_mels=sizes.mels,
+                )
             yield mfcc.T
 
     sample: list[np.ndarray] = []

@@ -98,7 +98,7 @@ def joined(vectors: pa.Table, items: Any, id_column: str) -> Iterator[pa.Table]:
     for block in table.blocks():
         block.refuse_malformed()
         rows = lookup.find(cells.ids(block, id_column))
-        matched += (rows >= 0).sum()
+        matched += int((rows >= 0).sum())
         kept = block.cells.drop_columns(COLUMN) if COLUMN in block.cells.column_names else block.cells
         yield kept.append_column(COLUMN, vectors[COLUMN].take(pa.array(rows, mask=rows < 0)))
     if not matched:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,6 @@ from ldri_tf.io import stored
 from ldri_tf.io.sources import Source
 from ldri_tf.io.tables import Block, Piece, Table
 
-_T = TypeVar("_T")
 _SAMPLE_ROWS, _FILES, _PIECES = 1_500_000, 40, 8
 _SCANNED_BYTES = 2 << 30
 _LEAST_IDS = 10
@@ -123,7 +122,7 @@ def read_sample(config: Config) -> Sample:
     return Sample(config, rows.drop_columns([FILE, ROW]), counts, share)
 
 
-def _spread(items: list[_T], count: int) -> list[_T]:
+def _spread[T](items: list[T], count: int) -> list[T]:
     return [items[n] for n in np.unique(np.linspace(0, len(items) - 1, count).round().astype(int))] if items else []
 
 

@@ -134,7 +134,7 @@ def _from_numbers(text: pa.Array, block: Block, column: str, timezone: str) -> n
         seconds[is_date] = _instants(_by_format(text.filter(is_date), "%Y%m%d"), timezone)
     if is_year.any():  # A second into the year, so that 1970 is not taken for no time.
         starts = (number[is_year].astype(int) - 1970).astype("datetime64[Y]").astype("datetime64[s]")
-        seconds[is_year] = to_seconds(pd.DatetimeIndex(starts + 1), timezone)
+        seconds[is_year] = to_seconds(pd.DatetimeIndex(starts + np.timedelta64(1, "s")), timezone)
     return seconds
 
 

@@ -3,7 +3,7 @@
 import math
 import time as clock
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,6 @@ from ldri_tf.serving.tensors import (
 )
 from ldri_tf.serving.transports import Grpc, Rest
 
-T = TypeVar("T")
 _RETRIES = 3
 _CANDIDATES_AT_ONCE, _VALUES_AT_ONCE = 20_000, 200_000
 
@@ -206,7 +205,7 @@ class Client:
             raise InputError("The model takes no `recent_items`. Train it with `activity.recent_items: request`.")
         return request
 
-    def _following_versions(self, signature: str, call: Callable[[dict[str, Spec]], T]) -> T:
+    def _following_versions[T](self, signature: str, call: Callable[[dict[str, Spec]], T]) -> T:
         """Call with the signature's inputs, and again if that fails because a new version takes others."""
         specs = self._specs.get(signature) or self.metadata().get(signature)
         if specs is None:
@@ -221,7 +220,7 @@ class Client:
     def _predict(self, signature: str, inputs: Arrays) -> Arrays:
         return self._retrying(lambda timeout: self._transport.predict(signature, inputs, timeout))
 
-    def _retrying(self, call: Callable[[float], T]) -> T:
+    def _retrying[T](self, call: Callable[[float], T]) -> T:
         """Every call only reads, so one that did not reach the model can be sent again.
 
         A label can point at an unloaded version until the server next reads its config, so that is waited out.

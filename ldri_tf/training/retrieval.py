@@ -1,7 +1,7 @@
 """Candidates for `rank`: an implicit-feedback recommender, fitted to pairs of ids."""
 
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from ldri_tf.legacy_keras import keras, tf, tfrs
 from ldri_tf.models.implicit import RECOMMENDERS, Factorization
 from ldri_tf.models.seeding import seeded
 
-Ids: TypeAlias = Sequence[Any] | np.ndarray | pd.Series | pd.Index
+type Ids = Sequence[Any] | np.ndarray | pd.Series | pd.Index
 _SCORES_AT_ONCE = 1 << 23
 _VALIDATION_PAIRS, _VALIDATION_NEGATIVES = 2000, 100
 _PATIENCE = 4
