@@ -15,12 +15,11 @@ from ldri_tf.io.stored import Arrays
 from ldri_tf.io.tokens import SYNONYMS
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.activity.features import Layout, features_by_part
-from ldri_tf.models.activity.rows import feature_layout, features_at, look_up_at
+from ldri_tf.models.activity.rows import features_in_chunks, look_up_at
 from ldri_tf.models.activity.state import ActivityState, Asked, History, variable_values
 
 Described = tuple[tf.Tensor, tf.Tensor, tf.Tensor]
 """Items' keys, release times and topics."""
-_ROWS_AT_ONCE = 1024
 _USUAL_WAIT = 60
 """The seconds between recent items that come without times."""
 
@@ -46,7 +45,6 @@ class ServedActivity(tf.Module):
     ) -> None:
         super().__init__()
         self._fields = schema.__getitem__
-        self._width = sum(feature_layout(schema)) if spec.enabled else 0
         self.state = ActivityState(spec, schema.intervals, variable_values(tables, is_latest))
         columns = text_keys(items[ITEM]), items[RELEASED].to_numpy(), topic_keys(spec, schema.fields, items)
         self.keys, self.released, self.topics = map(growing, columns)
@@ -59,7 +57,7 @@ class ServedActivity(tf.Module):
     def of_rows(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         """The features of rows that bring all their item's values."""
         items = (values[:, None] for values in self._described(inputs))
-        return self._in_chunks(Asked(graph_keys(inputs[USER]), inputs[TIME], *items))
+        return features_in_chunks(self.state, Asked(graph_keys(inputs[USER]), inputs[TIME], *items))
 
     def _described(self, inputs: Mapping[str, tf.Tensor]) -> Described:
         """Items that come with their raw values."""
@@ -74,17 +72,6 @@ class ServedActivity(tf.Module):
                 keys.to_tensor(0, shape=[None, slots]) if isinstance(keys, tf.RaggedTensor) else keys[:, None]
             )
         return item, inputs[RELEASED], tf.cast(tf.concat(topics, axis=1), tf.int32)
-
-    def _in_chunks(self, asked: Asked) -> tf.Tensor:
-        """Each row reads a history of its own, which for all rows at once would take 14 KB a row."""
-        chunks = tf.maximum(-(-tf.size(asked.time) // _ROWS_AT_ONCE), 1)
-
-        def add(n: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
-            some = Asked(*(values[n * _ROWS_AT_ONCE : (n + 1) * _ROWS_AT_ONCE] for values in asked))
-            return n + 1, done.write(n, features_at(self.state, some))
-
-        empty = tf.TensorArray(tf.float32, chunks, infer_shape=False, element_shape=[None, self._width])
-        return tf.while_loop(lambda n, _: n < chunks, add, (0, empty), parallel_iterations=1)[1].concat()
 
     def of_candidates(self, user: tf.Tensor, time: tf.Tensor, items: Described, recent: History | None) -> Layout:
         return features_by_part(

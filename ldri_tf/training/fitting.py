@@ -20,6 +20,8 @@ from ldri_tf.training.inputs import Records, open_records
 from ldri_tf.training.scoring import HeldOutRows, traced_score
 from ldri_tf.training.summaries import summary_writer
 
+_KEPT_ACTIVITY_BYTES = 1 << 28
+
 
 def fit(
     method: Method,
@@ -90,8 +92,8 @@ def _validator(method: Method, prepared: Prepared, records: Records) -> Callable
     """From an epoch's number to the validation metrics of the weights as they are."""
     if "validation" not in prepared.splits:
         return lambda epoch: {}
-    score, output = traced_score(method, records), method.fitted_output
-    rows = HeldOutRows(prepared, records, "validation")
+    score, output = traced_score(method, records.schema), method.fitted_output
+    rows = HeldOutRows(prepared, records, "validation", _KEPT_ACTIVITY_BYTES)
     columns = ["user", "request", "label", "probability", output, *([ROW_WEIGHT] if rows.schema.weights else [])]
 
     def validate(epoch: int) -> Record:

@@ -1,6 +1,6 @@
 """Scored tables of the held-out splits."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,35 +12,58 @@ from ldri_tf.evaluation.held_out import NEVER_REFRESHED
 from ldri_tf.evaluation.metrics import ROW_WEIGHT
 from ldri_tf.evaluation.rules import SimpleRules
 from ldri_tf.features.kinds import is_category
-from ldri_tf.features.schema import INTERVAL, ITEM, LABEL, OUTPUTS, PROPENSITY, RELEASED, REQUEST, TIME, USER, WEIGHT
+from ldri_tf.features.schema import (
+    ACTIVITY,
+    INTERVAL,
+    ITEM,
+    LABEL,
+    OUTPUTS,
+    PROPENSITY,
+    RELEASED,
+    REQUEST,
+    TIME,
+    USER,
+    WEIGHT,
+    Schema,
+)
 from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
-from ldri_tf.models.activity.rows import with_activity
-from ldri_tf.models.activity.state import NEVER
 from ldri_tf.models.batches import Features, batch_spec, to_tensors
 from ldri_tf.models.methods.base import Method, Scores
 from ldri_tf.training.inputs import Records
 
-Scorer = Callable[..., Scores]
+Scorer = Callable[[Features], Scores]
 
 
-def traced_score(method: Method, records: Records) -> Scorer:
-    """`method.score` as one graph for batches of any size. Activity is known up to a second argument, if given."""
-
-    @tf.function(input_signature=[batch_spec(records.schema), tf.TensorSpec([], tf.int64)], autograph=False)
-    def score(batch: Features, last_refresh: tf.Tensor) -> Scores:
-        return method.score(with_activity(records.state, batch, last_refresh)) | method.rivals(batch)
-
-    return lambda batch, last_refresh=NEVER: score(batch, last_refresh)
+def traced_score(method: Method, schema: Schema) -> Scorer:
+    """`method.score` as one graph for batches of any size. They come with their `Records.activity`."""
+    specs = batch_spec(schema)
+    if method.activity:
+        specs[ACTIVITY] = tf.TensorSpec([None, sum(method.activity.widths)], tf.float32)
+    return tf.function(lambda batch: method.score(batch) | method.rivals(batch), [specs], autograph=False)
 
 
 class HeldOutRows:
-    """One split, scored from its TFRecords as `rank` would score its requests."""
+    """One split, scored from its TFRecords as `rank` would score its requests.
 
-    def __init__(self, prepared: Prepared, records: Records, split: str) -> None:
+    Args:
+        spare_bytes: Memory in which activity features, which no training changes, are kept for the next pass.
+    """
+
+    def __init__(self, prepared: Prepared, records: Records, split: str, spare_bytes: int = 0) -> None:
         self.prepared, self.records, self.split, self.schema = prepared, records, split, records.schema
-        self._store = prepared.features
+        self._store, self._spare_bytes = prepared.features, spare_bytes
         self._requests = Requests(self.schema, (rows for _, rows in self._shards()))
+        self._kept: dict[Hashable, Features] = {}
+
+    def _activity(self, batch: Features, place: Hashable) -> Features:
+        if place in self._kept:
+            return self._kept[place]
+        activity = self.records.activity(batch)
+        self._spare_bytes -= sum(4 * values.shape.num_elements() for values in activity.values())
+        if self._spare_bytes > 0:
+            self._kept[place] = activity
+        return activity
 
     def _shards(self) -> Iterator[tuple[str, pa.Table]]:
         return (
@@ -63,11 +86,14 @@ class HeldOutRows:
             parts, start = [], 0
             for logged in self.records.in_order(self.split, shard):
                 end = start + len(logged[LABEL])
+                logged |= self._activity(logged, (shard, start, "logged"))
                 batch = logged | to_tensors({name: column[start:end] for name, column in changed.items()})
+                if TIME in changed:
+                    batch |= self._activity(batch, (shard, start, "held"))
                 part = score(batch) | {"cold": batch[ITEM] == 0}
                 part["probability"] = (score(logged) if changed else part)[fitted_output]
                 if for_report and self.schema.active:
-                    part[NEVER_REFRESHED] = score(batch, split_start)["score"]
+                    part[NEVER_REFRESHED] = score(batch | self.records.activity(batch, split_start))["score"]
                 parts.append(part)
                 start = end
             names = [*OUTPUTS, *(name for name in parts[0] if name not in OUTPUTS)]

@@ -30,7 +30,7 @@ def evaluate(config: Config, run: RunFolder, prepared: Prepared, trained: Traine
     method, store, settings = load_method(trained), trained.features, config.evaluation
     splits = [name for name in ("validation", "test", RANDOM_EXPOSURE) if name in prepared.splits]
     with run.writing(Scored, wanted) as result, open_records(prepared) as records:
-        score = traced_score(method, records)
+        score = traced_score(method, records.schema)
         with progress.bar("evaluate", sum(prepared.splits[name].rows for name in splits)) as advance:
             for split in splits:
                 uri, rows = result.table_uri(split), HeldOutRows(prepared, records, split)

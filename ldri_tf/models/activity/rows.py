@@ -9,6 +9,8 @@ from ldri_tf.models.activity.features import Layout, activity_features, feature_
 from ldri_tf.models.activity.state import NEVER, ActivityState, Asked, Found, History, variable_values
 from ldri_tf.models.batches import Features, batch_spec
 
+_REQUESTS_AT_ONCE = 1024
+
 
 def load_state(store: FeatureStore) -> ActivityState | None:
     """The whole timeline, if the model reads one."""
@@ -39,8 +41,23 @@ def features_at(state: ActivityState, asked: Asked, last_refresh: tf.Tensor | in
     return activity_features(state, look_up_at(state, asked, last_refresh))
 
 
-def with_activity(state: ActivityState | None, rows: Features, last_refresh: tf.Tensor | int = NEVER) -> Features:
-    return {**rows, ACTIVITY: features_at(state, as_requests(rows), last_refresh)} if state else rows
+def features_in_chunks(state: ActivityState, asked: Asked, last_refresh: tf.Tensor | int = NEVER) -> tf.Tensor:
+    """`features_at`. Each request reads a history of its own, 14 KB, so many at once would not fit the cache."""
+    chunks, shapes = tf.maximum(-(-tf.size(asked.time) // _REQUESTS_AT_ONCE), 1), []
+
+    def add(n: tf.Tensor, done: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
+        some = Asked(*(values[n * _REQUESTS_AT_ONCE : (n + 1) * _REQUESTS_AT_ONCE] for values in asked))
+        features = features_at(state, some, last_refresh)
+        shapes.append([None, features.shape[1]])
+        return n + 1, done.write(n, features)
+
+    empty = tf.TensorArray(tf.float32, chunks, infer_shape=False)
+    _, done = tf.while_loop(lambda n, _: n < chunks, add, (0, empty), parallel_iterations=1)
+    return tf.ensure_shape(done.concat(), shapes[0])
+
+
+def with_activity(state: ActivityState | None, rows: Features) -> Features:
+    return {**rows, ACTIVITY: features_in_chunks(state, as_requests(rows))} if state else rows
 
 
 def feature_layout(schema: Schema) -> Layout:
