@@ -32,6 +32,9 @@ def _ranker_commands(rows: int) -> Iterator[tuple[str, Measured]]:
             {"train": "train, one epoch", "run": "run, all up to date"}.get(stage, stage),
             ldri(stage, config, "-o", run, *_ONE_EPOCH),
         )
+    for name, flags in {"run, as by default": [], "run, without activity": settings(activity__enabled="false")}.items():
+        if rows < SIZES["large"]:
+            yield name, ldri("run", config, "-o", fresh("whole"), *flags)
     yield "score", ldri("score", run, log, "-o", data / "scored.csv")
     yield "score, with Beam", ldri("score", run, log, "-o", data / "scored.csv", "--runner", "DirectRunner")
     yield (

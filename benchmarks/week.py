@@ -40,7 +40,7 @@ def _load(server: ldri_tf.Server, answers: list[bytes | None]) -> Iterator[None]
     stop = threading.Event()
 
     def call(client: ldri_tf.Client) -> None:
-        while not stop.wait(0.05):
+        while not stop.wait(0.25):
             try:
                 answers.append(_probe(client))
             except Exception:

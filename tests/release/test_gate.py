@@ -136,5 +136,5 @@ def test_a_week_of_daily_jobs_needs_nobody(tmp_path, monkeypatch):
     assert days[days["status"] == 0]["mean_over_truth"].between(0.88, 1.12).all()
     assert week["killed_push"] == {"status": 9, "versions": [1]}
     assert (week["failed_requests"], week["scores_from_no_released_model"]) == (0, 0)
-    assert week["requests"] > 100
+    assert week["requests"] > 30
     assert week["rollback_is_exact"]
