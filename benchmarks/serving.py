@@ -7,10 +7,11 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -50,15 +51,28 @@ def rank() -> dict[str, Any]:
     request = {name: np.array(values, object) for name, values in request.items()} | {"time": np.int64([NOW])}
     trees, features = rival_trees(site, NOW, 1, 1000)
     rivals = {
-        without: ("deepctr", partial(Servable(str(deepctr), optimises=True).predict, "serving_default", codes)),
+        without: ("deepctr", _session_call(deepctr, codes)),
         with_activity: ("lightgbm", partial(trees.predict, features, num_threads=0)),
     }
     result = {}
     for run, (name, theirs) in rivals.items():
         ours = partial(Servable(versions.latest(f"{run}/export"), optimises=True).predict, "rank", request)
-        first, second = map(np.median, interleaved({"ours": ours, name: theirs}, 500).values())
+        # Many calls in each turn, because a library's idle threads spin for a while, which slows the next call.
+        turns = interleaved({"ours": partial(timeit, ours, number=50), name: partial(timeit, theirs, number=50)}, 15)
+        first, second = (np.median(times) / 50 for times in turns.values())
         result[f"against {name}"] = f"{first:.2f} ms, {second:.2f} ms: {second / first:.2f}x as fast"
     return result
+
+
+def _session_call(folder: Path, inputs: dict[str, np.ndarray]) -> Callable[[], Any]:
+    """Another library's SavedModel, called on these inputs."""
+    from ldri_tf.legacy_keras import tf
+
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    with session.graph.as_default():
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
+    outputs = [tensor.name for tensor in signature.outputs.values()]
+    return partial(session.make_callable(outputs, [signature.inputs[name].name for name in inputs]), *inputs.values())
 
 
 @contextmanager

@@ -43,7 +43,10 @@ def train(folder: Path, backbone: str, steps: str, optimizer: str) -> dict[str, 
     log = frames.read_log(folder, 1024 * int(steps))
     codes, sizes = frames.encode(folder, log)
     model = create(backbone, sizes)
-    chosen = "adam" if optimizer == "adam-xla" else tf.keras.optimizers.legacy.Adagrad(0.05)
+    # The legacy Adagrad has a sparse update of its own, which XLA cannot compile.
+    chosen = {"adam-xla": "adam", "adagrad-xla": "adagrad", "adagrad": tf.keras.optimizers.legacy.Adagrad(0.05)}[
+        optimizer
+    ]
     compiles = optimizer.endswith("-xla")
     model.compile(chosen, "binary_crossentropy", jit_compile=compiles, steps_per_execution=min(32, int(steps)))
     ends: list[float] = []
