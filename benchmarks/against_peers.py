@@ -90,7 +90,7 @@ def clicks_to_model() -> dict[str, Any]:
             "simulate",
             "-o",
             site,
-            *settings(rows=3_400_000, users=27_285, items=7_583, days=14, unit="hour", clicks_only=True),
+            *settings(rows=2_750_000, users=27_285, items=7_583, days=14, unit="hour", clicks_only=True),
         )
     ours = ldri("train", site / "ldri.yaml", "-o", run, "--json")
     splits = ours.json["data"]["splits"]
