@@ -53,10 +53,12 @@ def _design_effects(layer: FieldEmbeddings, schema: Schema) -> np.ndarray:
     """How much tighter each row's prior is, because an item's rows are not independent evidence about its features.
 
     With activity the item's id is often hidden. A value that few items have, such as an author, would take its place,
-    learn how those items did in the end, and pass that on to new items in place of their counts.
+    learn how those items did in the end, and pass that on to new items in place of their counts. Ageing curves
+    are left alone, as an item's own effect is the same at every age.
     """
     effects = np.ones(layer.table.shape[0], np.float32)
-    if schema.active:
+    is_for_curves = all(field.side == "item" for field in layer.fields)
+    if not is_for_curves and schema.active:
         positives_per_item = schema.train_positives / schema[ITEM].size
         for field in schema.of_side("item"):
             if field.name != ITEM and field.name in layer.starts:
