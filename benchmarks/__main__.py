@@ -31,6 +31,7 @@ SPEED: dict[str, Callable[[], Any]] = {
     "prepare": against_peers.prepare,
     "reading": reading.every_input,
     "training": against_peers.training,
+    "training-real": against_peers.training_on_the_real_slice,
     "cores": against_peers.cores,
     "training-7m": against_peers.training_with_7m_ids,
     "clicks-to-model": against_peers.clicks_to_model,

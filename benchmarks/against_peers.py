@@ -44,6 +44,14 @@ def training() -> dict[str, Any]:
     return found
 
 
+def training_on_the_real_slice() -> dict[str, Any]:
+    """DeepFM on KuaiRand-Pure's slice in `LDRI_TEST_DATA`. The peer takes about as many rows, from its start."""
+    config = Path(os.environ["LDRI_TEST_DATA"]) / "kuairand-pure/ldri.yaml"
+    flags = settings(activity__enabled="false", training__epochs=3, training__patience="null")
+    theirs = dict([_fastest_deepctr(config.parent, "deepfm", 128, ["adam-xla", "adagrad", "adagrad-xla"])])
+    return _against(ldri("train", config, "-o", fresh("real-slice"), "--json", *flags), theirs)
+
+
 def cores() -> dict[str, Any]:
     """To the early stop: one replica on one core, one on all, and the default."""
     config, folder, found, allowed = simulated("pure"), fresh("cores"), {}, os.sched_getaffinity(0)

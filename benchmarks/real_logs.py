@@ -9,7 +9,7 @@ import pandas as pd
 
 import ldri_tf
 from ldri_tf.config_file import load_config
-from ldri_tf.data.shapes.live_items import LiveItems, Sampler
+from ldri_tf.data.shapes.live_items import HELD_OUT_GROUP, LiveItems, Sampler
 from ldri_tf.evaluation.rules import RULES
 from ldri_tf.io.lookup import mix
 from ldri_tf.report import figures
@@ -97,7 +97,7 @@ def with_negatives(
 ) -> pd.DataFrame:
     item, time = items.index.get_indexer(clicks["item"]), clicks["time"].to_numpy()
     live = LiveItems.create(items["released"].to_numpy(), True, item, time, time > 0)
-    draw = Sampler(live).draw(item, time, mix(np.arange(len(time)) + (seed << 32)), training=False)
+    draw = Sampler(live).draw(item, time, mix(np.arange(len(time)) + (seed << 32)), HELD_OUT_GROUP, training=False)
     rows = clicks.iloc[draw.clicks.repeat(group)].assign(item=items.index[draw.items[:, :group].ravel()])
     return rows.assign(label=np.arange(len(rows)) % group == 0).reset_index(drop=True)
 

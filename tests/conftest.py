@@ -95,3 +95,15 @@ def news_config(tmp_path_factory):
 def news_run(news_config):
     """A whole run, which tests must not change."""
     return ldri_tf.run(news_config, news_config.parent / "run")
+
+
+@pytest.fixture(scope="session")
+def quick_config(tmp_path_factory):
+    """Without activity, for tests that train or export it again and are about something else."""
+    return support.saved(support.news() | {"activity": {"enabled": False}}, tmp_path_factory.mktemp("quick"))
+
+
+@pytest.fixture(scope="session")
+def quick_run(quick_config):
+    """A whole run, which tests must not change."""
+    return ldri_tf.run(quick_config, quick_config.parent / "run")

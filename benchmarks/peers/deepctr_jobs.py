@@ -44,10 +44,8 @@ def train(folder: Path, backbone: str, steps: str, optimizer: str) -> dict[str, 
     codes, sizes = frames.encode(folder, log)
     model = create(backbone, sizes)
     # The legacy Adagrad has a sparse update of its own, which XLA cannot compile.
-    chosen = {"adam-xla": "adam", "adagrad-xla": "adagrad", "adagrad": tf.keras.optimizers.legacy.Adagrad(0.05)}[
-        optimizer
-    ]
     compiles = optimizer.endswith("-xla")
+    chosen = optimizer.removesuffix("-xla") if compiles else tf.keras.optimizers.legacy.Adagrad(0.05)
     model.compile(chosen, "binary_crossentropy", jit_compile=compiles, steps_per_execution=min(32, int(steps)))
     ends: list[float] = []
     clock = tf.keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: ends.append(time.perf_counter()))

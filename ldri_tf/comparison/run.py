@@ -147,7 +147,7 @@ def _time_inference(comparison: Comparison) -> None:
     entries = [entry for entry in comparison.entries if entry.runs]
     with open_records(comparison.prepared) as records:
         batch = next(iter(records.in_order("test")))
-        batch |= records.activity(batch)
+        batch |= records.activity(batch, group=1)
         scorers = [traced_score(load_method(entry.runs[0].trained), records.schema) for entry in entries]
     seconds = np.zeros((_TIMED_ROUNDS + 1, len(entries)))
     for turn, n in np.ndindex(seconds.shape):

@@ -10,7 +10,7 @@ import numpy as np
 
 from ldri_tf.config.model import Training
 from ldri_tf.features.kinds import Form, form_of
-from ldri_tf.features.schema import Field
+from ldri_tf.features.schema import ITEM, Field
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.backbones.additive import Terms, add_terms
 from ldri_tf.models.batches import PADDING, Features
@@ -49,11 +49,20 @@ class FieldEmbeddings(keras.layers.Layer):
 
     Args:
         prior_weight: The multiple of `training.regularization` that this table bears.
+        item_weight: A further multiple for the known values of the item's features, other than its id.
     """
 
-    def __init__(self, fields: Sequence[Field], width: int, training: Training, prior_weight: float = 1.0) -> None:
+    def __init__(
+        self,
+        fields: Sequence[Field],
+        width: int,
+        training: Training,
+        prior_weight: float = 1.0,
+        item_weight: float = 1.0,
+    ) -> None:
         super().__init__()
         self.fields, self.precision = tuple(fields), training.regularization * prior_weight
+        self.item_weight = item_weight
         coded = [field for field in fields if form_of(field) is not Form.FLOATS]
         # Row 0 is what padding reads, with weight 0.
         starts = list(accumulate((field.size for field in coded), initial=1))
@@ -63,6 +72,15 @@ class FieldEmbeddings(keras.layers.Layer):
             keras.layers.Dense(width, kernel_initializer=keras.initializers.RandomNormal(0, 0.05))
             for _ in _of_form(Form.FLOATS, fields)
         ]
+
+    def precisions(self) -> np.ndarray:
+        """Of the Gaussian prior on each row of the table."""
+        weights = np.ones(self.table.shape[0], np.float32)
+        for field in self.fields:
+            if field.side == "item" and field.name != ITEM and field.name in self.starts:
+                unknown = self.starts[field.name]
+                weights[unknown + 1 : unknown + field.size] = self.item_weight
+        return self.precision * weights
 
     def call(self, features: Features, side: str) -> tf.Tensor:
         """[B, the side's fields, width]."""

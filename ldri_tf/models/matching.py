@@ -4,13 +4,16 @@ import math
 from collections.abc import Sequence
 
 from ldri_tf.config import Config
-from ldri_tf.features.schema import Schema
+from ldri_tf.features.schema import ITEM, Schema
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.network import ADDED, KEPT
 from ldri_tf.models.backbones import create_backbone
 from ldri_tf.models.backbones.additive import AdditiveBackbone, Terms, add_terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import FieldEmbeddings
+
+_ITEM_VARIANCE = 0.1
+"""Of an item's own effect on the logit, which its features do not explain."""
 
 
 class Matching(keras.layers.Layer):
@@ -22,9 +25,9 @@ class Matching(keras.layers.Layer):
         tightness = 1.0
         if schema.active:  # It explains much that embeddings otherwise would.
             tightness = 6.0 if schema.clicks_only else 2.0
-        self.embeddings = FieldEmbeddings(schema.fields, size, training, prior_weight=tightness)
+        self.embeddings = FieldEmbeddings(schema.fields, size, training, tightness, design_effect(schema))
         # A value's own effect is larger than any one of its factors, so its prior is wider.
-        self.first_order = FieldEmbeddings(schema.fields, 1, training, prior_weight=0.3 * tightness)
+        self.first_order = FieldEmbeddings(schema.fields, 1, training, 0.3 * tightness, design_effect(schema))
         self.bias = self.add_weight("bias", [], initializer=keras.initializers.Constant(base_logit(schema)))
         self.backbone = create_backbone(config.model)
         self.backbone(tf.zeros([1, len(schema.fields), size]))
@@ -58,6 +61,15 @@ class Matching(keras.layers.Layer):
         if ADDED in terms:
             linear += terms[ADDED]
         return linear + logit, tf.concat([linear[:, None], representation], axis=1)
+
+
+def design_effect(schema: Schema) -> float:
+    """How much tighter the prior on an item's features is, because its rows are not independent evidence about them.
+
+    With activity the item's id is often hidden. A value that few items have, such as an author, would take its place,
+    learn how those items did in the end, and pass that on to new items in place of their counts.
+    """
+    return 1 + _ITEM_VARIANCE * schema.train_positives / schema[ITEM].size if schema.active else 1.0
 
 
 def base_logit(schema: Schema) -> float:

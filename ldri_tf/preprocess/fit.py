@@ -10,7 +10,7 @@ from ldri_tf.activity.keys import horizon
 from ldri_tf.data import validation
 from ldri_tf.data.catalogue import joined_values, save_catalogue
 from ldri_tf.data.interactions import table_row
-from ldri_tf.data.shapes.live_items import TRAINING_GROUP
+from ldri_tf.data.shapes.live_items import training_group
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, SplitFiles
 from ldri_tf.features import vocabulary
 from ldri_tf.features.encoding import FeatureStore
@@ -47,7 +47,7 @@ def fit_features(counted: list[tuple[str, statistics.StatsFile]], job: Job, summ
         train_positives=train.positives,
         first_time=train.first_time,
         last_time=train.last_time,
-        group=TRAINING_GROUP if job.config.interactions.positives_only else 1,
+        group=training_group(summary.counts["kept"]) if job.config.interactions.positives_only else 1,
     )
     if WEIGHT in uris:
         schema.weights = _describe_weights(stored.read_ipc(uris[WEIGHT]), schema)

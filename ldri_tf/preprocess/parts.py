@@ -11,7 +11,7 @@ from ldri_tf.data.interactions import table_row
 from ldri_tf.data.rejects import FILE, ROW
 from ldri_tf.data.shapes.clicks import Candidates
 from ldri_tf.data.shapes.first_seen import FirstSeen, with_intervals
-from ldri_tf.data.shapes.live_items import LiveItems
+from ldri_tf.data.shapes.live_items import HELD_OUT_GROUP, LiveItems, training_group
 from ldri_tf.data.splits import NEW, RANDOM_EXPOSURE, SPLITS, TRAINING
 from ldri_tf.features.schema import HASH, ITEM_KEY, RELEASED, TIME
 from ldri_tf.io import stored
@@ -47,7 +47,8 @@ class PartReader:
         for split, mask in masks.items():
             chosen = rows.filter(mask)
             if job.config.interactions.positives_only and len(chosen):
-                chosen = self._candidates(chosen, split in TRAINING)
+                group = training_group(summary.counts["kept"]) if split in TRAINING else HELD_OUT_GROUP
+                chosen = self._candidates(chosen, group, split in TRAINING)
             if len(chosen):
                 yield split, chosen
 

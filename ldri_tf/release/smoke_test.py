@@ -3,6 +3,8 @@
 The gate runs this as a fresh process, so that a model that crashes a server crashes only this.
 """
 
+import gc
+import os
 import sys
 
 import numpy as np
@@ -67,4 +69,6 @@ def _score(servable: Servable, held: pa.Table, logged: pa.Table, probability: st
 
 
 if __name__ == "__main__":
+    gc.freeze()  # Searching the libraries' objects for cycles, and taking them apart, would take a second or two.
     main(*sys.argv[1:])
+    os._exit(0)

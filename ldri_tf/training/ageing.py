@@ -47,7 +47,7 @@ def ageing_curves(score: Scorer, store: FeatureStore, records: Records) -> pd.Da
 
     # With many intervals, the model is asked at 40 of them, and the curve is drawn through those.
     asked = np.unique(np.linspace(0, count - 1, 40).round()).astype(np.int32)
-    rows |= records.activity(rows, -EPOCH if schema.clicks_only else NEVER, in_groups=False)
+    rows |= records.activity(rows, 1, -EPOCH if schema.clicks_only else NEVER)
     outputs = [score(rows | {INTERVAL: np.full_like(rows[INTERVAL], interval)}) for interval in asked]
     curves = {name: np.stack([output[name] for output in outputs], axis=1) for name in ("score", "recency")}
     frames, weight = [], rows[WEIGHT].numpy() if schema.weights else np.ones(len(rows[LABEL]), np.float32)

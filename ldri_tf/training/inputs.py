@@ -1,5 +1,6 @@
 """Batches from the prepared TFRecords."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -9,10 +10,10 @@ from ldri_tf.data.splits import NEW
 from ldri_tf.errors import InputError
 from ldri_tf.features.kinds import Form, form_of
 from ldri_tf.features.records import ROWS_PER_RECORD, lengths_key
-from ldri_tf.features.schema import ACTIVITY, Schema
+from ldri_tf.features.schema import Schema
 from ldri_tf.io import files
 from ldri_tf.legacy_keras import no_autograph, prefetched, tf
-from ldri_tf.models.activity.rows import as_requests, features_in_chunks, load_state
+from ldri_tf.models.activity.rows import activity_of_rows, load_state
 from ldri_tf.models.activity.state import NEVER
 from ldri_tf.models.batches import Features, activity_spec, batch_spec, padded
 from ldri_tf.training.staleness import look_up_for_training
@@ -50,7 +51,7 @@ class Records:
             name: list(map(self._uri, split.shards)) for name, split in (prepared.splits | {NEW: prepared.new}).items()
         }
         self._ordered: dict[tuple[str, ...], tf.data.Dataset] = {}
-        self._traced_activity: dict[int, Callable[[Features, int], tf.Tensor]] = {}
+        self._traced_activity: dict[int, Callable[[Features, int], Features]] = {}
         self._traced_parse = tf.function(self._parse, autograph=False)
         self._traced_stack = tf.function(self._stack, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
@@ -65,27 +66,23 @@ class Records:
             self._ordered[paths] = prefetched(batches)
         return self._ordered[paths]
 
-    def activity(self, rows: Features, last_refresh: int = NEVER, in_groups: bool = True) -> Features:
-        """The batch's entry of activity features, if the model reads any.
-
-        Args:
-            in_groups: Whether each click still has its candidates after it, which then share the user's history.
-        """
+    def activity(self, rows: Features, group: int, last_refresh: int = NEVER) -> Features:
+        """The batch's entry of activity features, if any. Each `group` of rows has one user and time."""
         if not self.state:
             return {}
-        specs, group = activity_spec(self.schema), self.schema.group if in_groups else 1
+        specs = activity_spec(self.schema)
         if group not in self._traced_activity:
             self._traced_activity[group] = tf.function(
-                lambda keys, until, state=self.state: features_in_chunks(state, as_requests(keys, group), until),
+                functools.partial(activity_of_rows, self.state, group),
                 input_signature=[specs, tf.TensorSpec([], tf.int64)],
                 autograph=False,
             )
-        return {ACTIVITY: self._traced_activity[group]({name: rows[name] for name in specs}, last_refresh)}
+        return self._traced_activity[group]({name: rows[name] for name in specs}, last_refresh)
 
     def sample_with_activity(self) -> Iterator[Features]:
         """Batches from all over the training rows, with at most about `_SAMPLE_ROWS` between them."""
         for rows in self.in_order("train").shard(self.schema.train_rows // _SAMPLE_ROWS + 1, 0):
-            yield {**rows, **self.activity(rows)}
+            yield {**rows, **self.activity(rows, self.schema.group)}
 
     def steps_per_call(self, batch_size: int, replicas: int = 1) -> int:
         """In batches, for each replica alike."""

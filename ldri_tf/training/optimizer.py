@@ -6,7 +6,7 @@ import numpy as np
 
 from ldri_tf.config.model import Training
 from ldri_tf.features.encoding import FeatureStore
-from ldri_tf.features.schema import ACTIVITY, ITEM, Schema
+from ldri_tf.features.schema import ACTIVITY
 from ldri_tf.legacy_keras import keras, tf
 from ldri_tf.models.activity.features import activity_features
 from ldri_tf.models.activity.state import ActivityState
@@ -16,8 +16,6 @@ from ldri_tf.training.inputs import Stacked
 from ldri_tf.training.token_dropout import TokenDropout, dropout_rate
 
 _FIRST_ACCUMULATOR = 0.05
-_ITEM_VARIANCE = 0.1
-"""Of an item's own effect on the logit, which its features do not explain."""
 
 
 class TableOptimizer(tf.Module):
@@ -31,7 +29,7 @@ class TableOptimizer(tf.Module):
         super().__init__()
         self.table, self.rate = layer.table, settings.embedding_learning_rate
         reads = _reads_per_epoch(layer, store, settings)
-        self.decay = tf.Variable(layer.precision * _design_effects(layer, store.schema) / reads, trainable=False)
+        self.decay = tf.Variable(layer.precisions() / reads, trainable=False)
         # A row that n rows of a batch read takes n steps at once, so it starts with steps n times smaller.
         per_batch = np.maximum(reads * np.float32(batch_size / store.schema.train_rows), 1)
         self.squares = tf.Variable(_FIRST_ACCUMULATOR * per_batch**2, trainable=False)
@@ -47,24 +45,6 @@ class TableOptimizer(tf.Module):
         for rows, gradient in reads:
             step = -self.rate * tf.math.rsqrt(tf.gather(self.squares, rows))
             self.table.scatter_add(tf.IndexedSlices(step[..., None] * gradient, rows))
-
-
-def _design_effects(layer: FieldEmbeddings, schema: Schema) -> np.ndarray:
-    """How much tighter each row's prior is, because an item's rows are not independent evidence about its features.
-
-    With activity the item's id is often hidden. A value that few items have, such as an author, would take its place,
-    learn how those items did in the end, and pass that on to new items in place of their counts. Ageing curves
-    are left alone, as an item's own effect is the same at every age.
-    """
-    effects = np.ones(layer.table.shape[0], np.float32)
-    is_for_curves = all(field.side == "item" for field in layer.fields)
-    if not is_for_curves and schema.active:
-        positives_per_item = schema.train_positives / schema[ITEM].size
-        for field in schema.of_side("item"):
-            if field.name != ITEM and field.name in layer.starts:
-                unknown = layer.starts[field.name]
-                effects[unknown + 1 : unknown + field.size] = 1 + _ITEM_VARIANCE * positives_per_item
-    return effects
 
 
 def _reads_per_epoch(layer: FieldEmbeddings, store: FeatureStore, settings: Training) -> np.ndarray:

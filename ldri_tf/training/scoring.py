@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from ldri_tf.artifacts.run_folder import Prepared
 from ldri_tf.data.requests import Requests
+from ldri_tf.data.shapes.live_items import HELD_OUT_GROUP
 from ldri_tf.evaluation.held_out import NEVER_REFRESHED
 from ldri_tf.evaluation.metrics import ROW_WEIGHT
 from ldri_tf.evaluation.rules import SimpleRules
@@ -54,12 +55,13 @@ class HeldOutRows:
         self.prepared, self.records, self.split, self.schema = prepared, records, split, records.schema
         self._store, self._spare_bytes = prepared.features, spare_bytes
         self._requests = Requests(self.schema, (rows for _, rows in self._shards()))
+        self._group = HELD_OUT_GROUP if self.schema.clicks_only else 1
         self._kept: dict[Hashable, Features] = {}
 
     def _activity(self, batch: Features, place: Hashable) -> Features:
         if place in self._kept:
             return self._kept[place]
-        activity = self.records.activity(batch)
+        activity = self.records.activity(batch, self._group)
         self._spare_bytes -= sum(4 * values.shape.num_elements() for values in activity.values())
         if self._spare_bytes > 0:
             self._kept[place] = activity
@@ -88,12 +90,14 @@ class HeldOutRows:
                 end = start + len(logged[LABEL])
                 logged |= self._activity(logged, (shard, start, "logged"))
                 batch = logged | to_tensors({name: column[start:end] for name, column in changed.items()})
-                if TIME in changed:
+                if TIME in changed and not np.array_equal(batch[TIME], logged[TIME]):
                     batch |= self._activity(batch, (shard, start, "held"))
                 part = score(batch) | {"cold": batch[ITEM] == 0}
                 part["probability"] = (score(logged) if changed else part)[fitted_output]
                 if for_report and self.schema.active:
-                    part[NEVER_REFRESHED] = score(batch | self.records.activity(batch, split_start))["score"]
+                    part[NEVER_REFRESHED] = score(batch | self.records.activity(batch, self._group, split_start))[
+                        "score"
+                    ]
                 parts.append(part)
                 start = end
             names = [*OUTPUTS, *(name for name in parts[0] if name not in OUTPUTS)]

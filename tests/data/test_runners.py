@@ -72,10 +72,10 @@ def copy_inputs(config, folder):
     return f"{folder}/ldri.yaml"
 
 
-def test_a_whole_run_on_another_scheme(news_config, news_run):
-    model = ldri_tf.run(copy_inputs(news_config, "memory://bucket/in"), "memory://bucket/run")
+def test_a_whole_run_on_another_scheme(quick_config, quick_run):
+    model = ldri_tf.run(copy_inputs(quick_config, "memory://bucket/in"), "memory://bucket/run")
     assert files.is_file("memory://bucket/run/export/1/saved_model.pb")
-    np.testing.assert_array_equal(model.scored()["score"], news_run.scored()["score"])
+    np.testing.assert_array_equal(model.scored()["score"], quick_run.scored()["score"])
 
 
 def test_the_dataflow_request_ships_the_package_and_is_small(daily_files, monkeypatch):
@@ -109,15 +109,15 @@ def test_the_dataflow_request_ships_the_package_and_is_small(daily_files, monkey
     assert f"ldri_tf-{ldri_tf.__version__}-py3-none-any.whl" in staged
 
 
-def test_dataflow_says_what_it_needs(news_config, tmp_path, monkeypatch):
+def test_dataflow_says_what_it_needs(quick_config, tmp_path, monkeypatch):
     monkeypatch.setattr(runners, "_installed", lambda _: True)
     with pytest.raises(InputError, match="workers cannot reach"):
-        prepare(news_config, tmp_path, flags=DATAFLOW)
+        prepare(quick_config, tmp_path, flags=DATAFLOW)
     monkeypatch.setattr(runners, "_installed", lambda _: False)
     with pytest.raises(InputError, match=r"pip install .*\[gcp\]"):
-        prepare(news_config, tmp_path, flags=DATAFLOW)
+        prepare(quick_config, tmp_path, flags=DATAFLOW)
 
 
-def test_a_misspelt_flag_is_refused(news_config, tmp_path):
+def test_a_misspelt_flag_is_refused(quick_config, tmp_path):
     with pytest.raises(InputError, match="Did you mean '--runner'"):
-        prepare(news_config, tmp_path, flags=["--runer", "DataflowRunner"])
+        prepare(quick_config, tmp_path, flags=["--runer", "DataflowRunner"])

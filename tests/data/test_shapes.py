@@ -17,7 +17,9 @@ DAY = 86400
 
 def draw(released, item, time, training, asked):
     live = LiveItems.create(released, True, item, time, time < 20 * DAY)
-    return live, Sampler(live).draw(item[asked], time[asked], mix(np.arange(len(time)))[asked], training)
+    return live, Sampler(live).draw(
+        item[asked], time[asked], mix(np.arange(len(time)))[asked], 16 if training else 32, training
+    )
 
 
 def random_clicks(seed, rows=3000):
@@ -160,3 +162,12 @@ def test_a_log_of_clicks_under_a_label_names_the_remedy(news, tmp_path):
     news["interactions"]["path"]["clicked"] = 1
     with pytest.raises(ldri_tf.InputError, match="positives_only: true"):
         prepare(news, tmp_path)
+
+
+def test_a_large_click_log_trains_on_fewer_candidates_and_is_tested_on_as_many(tmp_path, monkeypatch):
+    monkeypatch.setattr("ldri_tf.data.shapes.live_items._MANY_CLICKS", 3000)
+    settings = {"activity.enabled": False, "training.epochs": 1}
+    metrics = support.train(support.clicks(3600), tmp_path, settings, "evaluate").metrics
+    rows_per_click = {name: split["rows"] / split["positives"] for name, split in metrics["data"]["splits"].items()}
+    assert rows_per_click == {"train": 4, "validation": 32, "test": 32}
+    assert metrics["test"]["score"]["mrr"] > 2 * np.mean(1 / np.arange(1, 33))  # Twice that of a random order.

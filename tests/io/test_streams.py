@@ -49,13 +49,13 @@ def test_in_metrics(stream):
     assert ldri_tf.metrics(scored, train=stream(scored), gamma=1) == ldri_tf.metrics(scored, train=scored, gamma=1)
 
 
-def test_in_score(stream, news, news_run):
+def test_in_score(stream, news, quick_run):
     rows = news["interactions"]["path"].tail(50).reset_index(drop=True)
-    pd.testing.assert_series_equal(news_run.score(stream(rows))["score"], news_run.score(rows)["score"])
+    pd.testing.assert_series_equal(quick_run.score(stream(rows))["score"], quick_run.score(rows)["score"])
 
 
-def test_in_push(news, news_run, tmp_path):
-    run, rows = shutil.copytree(news_run.folder, tmp_path / "run"), news["interactions"]["path"].tail(300)
+def test_in_push(news, quick_run, tmp_path):
+    run, rows = shutil.copytree(quick_run.folder, tmp_path / "run"), news["interactions"]["path"].tail(300)
     verdict = ldri_tf.push(run, tmp_path / "released", rows=STREAMS["one-shot"](pa.table(rows)))
     assert (verdict["passed"], verdict["rows"]) == (True, 300)
 

@@ -3,13 +3,16 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from ldri_tf.config.model import Training
 from ldri_tf.features.schema import Field
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.embeddings import FieldEmbeddings
+from ldri_tf.models.methods import create_method
 from ldri_tf.training.averaging import Average
 from ldri_tf.training.optimizer import TableOptimizer
+from tests import support
 
 
 def test_row_wise_adagrad():
@@ -42,3 +45,18 @@ def test_the_ema_forgets_the_initial_weights_and_swaps_back():
     np.testing.assert_allclose(weight.numpy(), [5, 10], rtol=1e-6)  # The snapshots weigh 1/7, 2/7 and 4/7.
     average.swap()
     assert weight.numpy().tolist() == [7, 14]
+
+
+def test_the_prior_on_an_items_features_grows_with_its_positives(news_run):
+    schema = support.trained(news_run).features.schema.model_copy()
+    schema.train_positives = 40 * schema["item_id"].size
+    schema.train_rows = 2 * schema.train_positives
+    method = create_method(schema, news_run.config)
+    matching, curves = method.matching.embeddings, method.perceptron.embeddings
+
+    def first_two(layer, field):  # The unknown value, and the commonest.
+        return layer.precisions()[layer.starts[field] :][:2].tolist()
+
+    assert first_two(matching, "desk") == pytest.approx([200, 200 * (1 + 0.1 * 40)])
+    assert first_two(matching, "item_id") == first_two(matching, "user_id") == [200, 200]
+    assert first_two(curves, "desk") == [300, 300]

@@ -18,12 +18,12 @@ WITH_EXAMPLES = [name for name, value in PUBLIC.items() if ">>>" in (inspect.get
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, news_config, news_run):
+def folder(tmp_path_factory, quick_config, quick_run):
     soundfile = pytest.importorskip("soundfile", reason="needs the audio extra")
     folder = tmp_path_factory.mktemp("examples")
     write_inputs(folder)
-    shutil.copytree(news_run.folder, folder / "runs/news")
-    shutil.copy(news_config, folder / "ldri.yaml")
+    shutil.copytree(quick_run.folder, folder / "runs/news")
+    shutil.copy(quick_config, folder / "ldri.yaml")
     shutil.copy(folder / "log.csv", folder / "interactions.csv")
     (folder / "sounds").mkdir()
     for n in range(24):

@@ -19,8 +19,8 @@ from tests import support
 
 
 @pytest.fixture
-def run(news_run, tmp_path):
-    return shutil.copytree(news_run.folder, tmp_path / "run")
+def run(quick_run, tmp_path):
+    return shutil.copytree(quick_run.folder, tmp_path / "run")
 
 
 def test_a_first_push_then_the_same_again(run, tmp_path, ldri):
@@ -41,11 +41,11 @@ def test_a_broken_export_is_refused(run, tmp_path, ldri):
     assert not (tmp_path / "base").exists()
 
 
-def test_an_export_whose_rank_knows_one_item_is_refused(run, news_config, tmp_path, ldri):
+def test_an_export_whose_rank_knows_one_item_is_refused(run, quick_config, tmp_path, ldri):
     shutil.copytree(run / "export", tmp_path / "base")
     pd.DataFrame({"story": ["s-001"]}).to_csv(tmp_path / "live.csv", index=False)
     flags = "--set", f"export.live_items={tmp_path}/live.csv", "--push", tmp_path / "base"
-    printed = ldri("run", news_config, "-o", run, *flags, status=3).out
+    printed = ldri("run", quick_config, "-o", run, *flags, status=3).out
     assert all(
         line in printed for line in ("pass  against live", "FAIL  rank against live", "FAIL  rank knows the items")
     )
@@ -85,15 +85,15 @@ def stale(scores, rows):
         (unchanged, unchanged, lambda label, rows: label * (np.arange(len(label)) % 4 == 0), ["label drift"]),
     ],
 )
-def test_the_gates_checks(news_run, monkeypatch, candidate, live, labels, failing):
+def test_the_gates_checks(quick_run, monkeypatch, candidate, live, labels, failing):
     rows = support.news(rows=20_000)["interactions"]["path"].loc[lambda log: log["seen"] > "2024-04-04 00:00+02:00"]
     rows = rows.assign(**{"Page Type": rows.groupby("reader")["Page Type"].transform("first")})
-    scores, exports = news_run.score(rows)["score"].to_numpy(), support.exports(news_run)
+    scores, exports = quick_run.score(rows)["score"].to_numpy(), support.exports(quick_run)
     outputs = [dict.fromkeys(["score", "probability", "rank"], change(scores, rows)) for change in (candidate, live)]
     tables = [pa.table(output | {"known": np.ones(len(rows), bool)}) for output in outputs]
     monkeypatch.setattr(gate, "_score_in_subprocess", lambda *_: (tables, ""))
     given = [rows.assign(clicked=labels(rows["clicked"], rows))]
-    verdict = gate.evaluate_candidate(RunFolder(news_run.folder), f"{exports}/1", Registry(exports), Gate(), given)
+    verdict = gate.evaluate_candidate(RunFolder(quick_run.folder), f"{exports}/1", Registry(exports), Gate(), given)
     assert set(failing) <= {check["name"] for check in verdict["checks"] if not check["passed"]}
     assert verdict["passed"] == (not failing), verdict["checks"]
     assert verdict["rows"] == len(rows)

@@ -20,9 +20,9 @@ from tests import support
 
 
 @pytest.fixture
-def served(news_run, tmp_path, monkeypatch):
+def served(quick_run, tmp_path, monkeypatch):
     monkeypatch.setattr("ldri_tf.serving.local.server._POLL_SECONDS", 3600)  # The tests refresh by themselves.
-    shutil.copytree(support.exports(news_run), tmp_path / "base")
+    shutil.copytree(support.exports(quick_run), tmp_path / "base")
     with ldri_tf.Server(str(tmp_path / "base"), 0, 0) as server:
         yield server
 
@@ -68,12 +68,12 @@ def test_a_broken_version_never_replaces_a_good_one_and_a_pin_is_honoured(served
     assert len(ldri_tf.Client(served.grpc_url, label="old").rank("001", ["s-001"])) == 1
 
 
-def test_start_up_faults(served, news_run, ldri):
-    assert "Did you mean" in ldri("serve", news_run.folder, status=2).err
+def test_start_up_faults(served, quick_run, ldri):
+    assert "Did you mean" in ldri("serve", quick_run.folder, status=2).err
     taken = served.grpc_url.rpartition(":")[2]
     assert (
         "Cannot listen"
-        in ldri("serve", support.exports(news_run), "--rest-port", 0, "--grpc-port", taken, status=2).err
+        in ldri("serve", support.exports(quick_run), "--rest-port", 0, "--grpc-port", taken, status=2).err
     )
 
 

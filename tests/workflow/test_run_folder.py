@@ -32,16 +32,18 @@ class Product(keras.layers.Layer):
         return {factor} * embeddings[:, 0, 0] * embeddings[:, 1, 0], embeddings[:, 0]
 """
 
+UNTESTED = {"split": {"validation_days": 1, "test_days": 0}, "activity": {"enabled": False}}
+
 
 @pytest.fixture
-def run(news_run, tmp_path):
-    return shutil.copytree(news_run.folder, tmp_path / "run")
+def run(quick_run, tmp_path):
+    return shutil.copytree(quick_run.folder, tmp_path / "run")
 
 
 @pytest.mark.parametrize("scheme", ["", "memory://"])
-def test_a_second_command_waits_for_the_first(news_config, tmp_path, scheme):
+def test_a_second_command_waits_for_the_first(quick_config, tmp_path, scheme):
     folder = f"{scheme}{tmp_path}/run"
-    second = threading.Thread(target=prepare, args=[news_config, folder])
+    second = threading.Thread(target=prepare, args=[quick_config, folder])
     with RunFolder(folder).writing(Prepared, "first") as first:
         files.write_text(f"{first.folder}/half.txt", "written")
         second.start()
@@ -62,9 +64,9 @@ def test_a_lease_is_renewed_while_held_and_runs_out_after_a_kill(tmp_path, monke
     assert files.children(folder) == []
 
 
-def test_each_stage_runs_again_when_its_code_or_settings_change(news_config, news_run, monkeypatch):
+def test_each_stage_runs_again_when_its_code_or_settings_change(quick_config, quick_run, monkeypatch):
     def stages(**overrides):
-        config, trained = load_config(news_config, overrides), support.trained(news_run)
+        config, trained = load_config(quick_config, overrides), support.trained(quick_run)
         prepared = fingerprints.of_prepare(config, [], None)
         return [prepared, fingerprints.of_train(config, prepared), fingerprints.of_evaluate(config, trained)]
 
@@ -81,9 +83,9 @@ def test_each_stage_runs_again_when_its_code_or_settings_change(news_config, new
     fingerprints._code.cache_clear()
 
 
-def test_force_runs_a_stage_that_is_up_to_date(news_config, run, ldri):
-    assert "skipped" in ldri("prepare", news_config, "-o", run).err
-    assert "skipped" not in ldri("prepare", news_config, "-o", run, "--force").err
+def test_force_runs_a_stage_that_is_up_to_date(quick_config, run, ldri):
+    assert "skipped" in ldri("prepare", quick_config, "-o", run).err
+    assert "skipped" not in ldri("prepare", quick_config, "-o", run, "--force").err
 
 
 def test_a_backbone_beside_the_config_is_found_and_its_source_counts(news, tmp_path):
@@ -100,10 +102,10 @@ def test_a_backbone_beside_the_config_is_found_and_its_source_counts(news, tmp_p
         train(config, tmp_path / "run", settings)
 
 
-def test_a_cold_prepare_does_not_give_a_warm_start_other_bins(news_run, run):
-    tomorrow = support.news(rows=9000) | {"split": {"validation_days": 1, "test_days": 0}}
+def test_a_cold_prepare_does_not_give_a_warm_start_other_bins(quick_run, run):
+    tomorrow = support.news(rows=9000) | UNTESTED
     tomorrow["interactions"]["path"]["position"] *= 2
-    earlier = support.trained(news_run)
+    earlier = support.trained(quick_run)
     assert prepare(tomorrow, run).features.schema["position"].edges != earlier.features.schema["position"].edges
     warm = support.trained(train(tomorrow, run, {"training.warm_start": str(run), "training.epochs": 1}))
     assert warm.features.schema["position"].edges == earlier.features.schema["position"].edges
@@ -119,15 +121,15 @@ def test_only_a_model_in_good_standing_seeds_the_next(run, tmp_path, capsys, fat
     files.write_json(f"{run}/verdict.json", verdict)
     if fate == "was withdrawn":
         ldri_tf.rollback(base)
-    tomorrow = support.news(rows=9000) | {"split": {"validation_days": 1, "test_days": 0}}
+    tomorrow = support.news(rows=9000) | UNTESTED
     assert (prepare(tomorrow, run, {"training.warm_start": str(run)}).warm_start is None) == (fate != "released")
     assert (fate in capsys.readouterr().err) == (fate != "released")
 
 
-def test_the_same_rows_in_newer_files_give_the_same_model_to_the_registry(news_run, tmp_path):
-    again = support.trained(train(support.saved(support.news(), tmp_path), tmp_path / "run"))
-    assert again.fingerprint != support.trained(news_run).fingerprint
-    assert again.model == support.trained(news_run).model
+def test_the_same_rows_in_newer_files_give_the_same_model_to_the_registry(news, quick_run, tmp_path):
+    again = support.trained(train(support.saved(news, tmp_path), tmp_path / "run"))
+    assert again.fingerprint != support.trained(quick_run).fingerprint
+    assert again.model == support.trained(quick_run).model
 
 
 @pytest.mark.parametrize("failing", ["info", "ls", "_open"])
@@ -153,13 +155,13 @@ def test_a_failing_store_is_never_read_as_an_empty_one(tmp_path, monkeypatch, fa
     "error", [OSError("Forbidden: b/bucket/o"), RuntimeError("Anonymous caller has no access, 401")]
 )
 @pytest.mark.parametrize("failing", ["info", "_open"])
-def test_a_refused_request_names_the_cause_and_the_remedy(news_config, tmp_path, monkeypatch, ldri, error, failing):
+def test_a_refused_request_names_the_cause_and_the_remedy(quick_config, tmp_path, monkeypatch, ldri, error, failing):
     def refuse(*arguments, **options):
         raise error
 
-    files.copy(str(news_config.parent / "interactions.csv"), log := f"memory://{tmp_path}/log.csv")
+    files.copy(str(quick_config.parent / "interactions.csv"), log := f"memory://{tmp_path}/log.csv")
     monkeypatch.setattr(fsspec.get_filesystem_class("memory"), failing, refuse)
-    printed = ldri("check", news_config, "--set", f"interactions.path={log}", status=1).err
+    printed = ldri("check", quick_config, "--set", f"interactions.path={log}", status=1).err
     assert all(part in printed for part in (log, "was refused", "Sign in"))
 
 
@@ -172,10 +174,10 @@ def test_a_folders_placeholder_is_no_file(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("change", ["training.seed=1", "export.max_age_days=3"])
-def test_a_full_disk_gives_one_message_and_harms_nothing(news_config, run, change):
+def test_a_full_disk_gives_one_message_and_harms_nothing(quick_config, run, change):
     code = "import resource, sys, ldri_tf.cli as c; resource.setrlimit(resource.RLIMIT_FSIZE, (40_000,) * 2); c.main()"
     before = RunFolder(run).require(Trained)
-    done = python("-c", code, "run", news_config, "-o", run, "--set", change, check=False)
+    done = python("-c", code, "run", quick_config, "-o", run, "--set", change, check=False)
     assert done.returncode == 1
     assert "Traceback" not in done.stderr
     assert f"{os.strerror(errno.EFBIG)}" in done.stderr.splitlines()[-1]
@@ -195,7 +197,8 @@ class Job:
 
     def wait_until_finish(self):
         print("waiting", flush=True)
-        time.sleep(60)
+        for _ in range(600):  # A signal that another thread takes does not end a sleep.
+            time.sleep(0.1)
 
     def cancel(self):
         self.state = "CANCELLED"

@@ -9,7 +9,7 @@ from ldri_tf.data.catalogue import Catalogue
 from ldri_tf.data.interactions import table_row
 from ldri_tf.data.joining import Joiner
 from ldri_tf.data.shapes.first_seen import with_intervals
-from ldri_tf.data.shapes.live_items import LiveItems, Sampler
+from ldri_tf.data.shapes.live_items import HELD_OUT_GROUP, LiveItems, Sampler
 from ldri_tf.features.activity import text_keys
 from ldri_tf.features.intervals import Intervals
 from ldri_tf.features.schema import HASH, INTERVAL, ITEM, ITEM_KEY, LABEL, OFFSET, RELEASED, REQUEST, TIME
@@ -37,10 +37,9 @@ class Candidates:
         self.items, self.intervals, self.catalogue = items, intervals, catalogue
         self._sampler, self._keys = Sampler(live), items[ITEM_KEY].to_numpy()
 
-    def __call__(self, clicks: pa.Table, training: bool) -> pa.Table:
+    def __call__(self, clicks: pa.Table, group: int, training: bool) -> pa.Table:
         item = np.searchsorted(self._keys, clicks[ITEM_KEY].to_numpy())
-        draw = self._sampler.draw(item, clicks[TIME].to_numpy(), clicks[HASH].to_numpy(), training)
-        group = draw.items.shape[1]
+        draw = self._sampler.draw(item, clicks[TIME].to_numpy(), clicks[HASH].to_numpy(), group, training)
         columns = {name: one_array(clicks[name]).take(np.repeat(draw.clicks, group)) for name in clicks.column_names}
         drawn, positions = np.unique(draw.items.ravel(), return_inverse=True)
         items = self.items.take(drawn)
@@ -65,5 +64,5 @@ def with_candidates(clicks: pa.Table, joiner: Joiner) -> Iterator[pa.Table]:
     live = LiveItems.create(items[RELEASED].to_numpy(), not config.items.first_seen, numbers, time, time > 0)
     candidates = Candidates(items, live, schema.intervals, None)
     for start in range(0, len(clicks), CLICKS_AT_ONCE):
-        rows = candidates(clicks[start : start + CLICKS_AT_ONCE], training=False)
+        rows = candidates(clicks[start : start + CLICKS_AT_ONCE], HELD_OUT_GROUP, training=False)
         yield rows.set_column(rows.column_names.index(ITEM), ITEM, rows[ITEM].cast(pa.string()))

@@ -12,12 +12,18 @@ import pandas as pd
 from ldri_tf.features.intervals import DAY
 from ldri_tf.io.lookup import mix
 
-TRAINING_GROUP, HELD_OUT_GROUP = 16, 32
-"""The rows that one click makes: itself and its candidates."""
+HELD_OUT_GROUP = 32
+"""The rows that a held-out click makes: itself and its candidates."""
+_MANY_CLICKS = 1_000_000
 _WINDOWS = np.array([2, 7, 30, 90, 365, 3650]) * DAY
 _COVERED = 0.85
 _LATEST_CLICKS = 256
 _ATTEMPTS = 200
+
+
+def training_group(clicks: int) -> int:
+    """The rows that a training click makes, in a log of so many. A large log learns nearly as much from fewer."""
+    return 16 if clicks < _MANY_CLICKS else 4
 
 
 class Draw(NamedTuple):
@@ -83,7 +89,7 @@ class Sampler:
         self._by_item = np.sort(live.clicked.astype(np.int64) << 32 | np.arange(len(live.clicked)))
         self._spans = np.sort(live.owners.astype(np.int64) << 32 | np.arange(len(live.owners)))
 
-    def draw(self, item: np.ndarray, time: np.ndarray, seed: np.ndarray, training: bool) -> Draw:
+    def draw(self, item: np.ndarray, time: np.ndarray, seed: np.ndarray, group: int, training: bool) -> Draw:
         """Held-out candidates are uniform over the other live items.
 
         In training, half are the items of the latest clicks, which are the hard ones. They may repeat the click.
@@ -93,7 +99,6 @@ class Sampler:
         pool = begun - np.searchsorted(self._sorted_ends, time, "right")
         clicks = np.flatnonzero(self._is_live(item, time, begun) & (pool > 1))
         item, time, begun, pool = item[clicks], time[clicks], begun[clicks], pool[clicks]
-        group = TRAINING_GROUP if training else HELD_OUT_GROUP
         seeds = mix((seed[clicks, None] + np.arange(group, dtype=np.uint64)).ravel()).reshape(-1, group)
         items = self._uniform(time, begun, seeds, np.full_like(item, -1) if training else item)
         offset = np.zeros(items.shape, np.float32)

@@ -56,8 +56,15 @@ def features_in_chunks(state: ActivityState, asked: Asked, last_refresh: tf.Tens
     return tf.ensure_shape(done.concat(), shapes[0])
 
 
+def activity_of_rows(
+    state: ActivityState, group: int, rows: Features, last_refresh: tf.Tensor | int = NEVER
+) -> Features:
+    """The batch's entry of activity features."""
+    return {ACTIVITY: features_in_chunks(state, as_requests(rows, group), last_refresh)}
+
+
 def with_activity(state: ActivityState | None, rows: Features) -> Features:
-    return {**rows, ACTIVITY: features_in_chunks(state, as_requests(rows))} if state else rows
+    return {**rows, **activity_of_rows(state, 1, rows)} if state else rows
 
 
 def feature_layout(schema: Schema) -> Layout:

@@ -9,7 +9,7 @@ from ldri_tf.models.activity.network import ADDED
 from ldri_tf.models.backbones.additive import Terms
 from ldri_tf.models.batches import Features
 from ldri_tf.models.embeddings import FieldEmbeddings
-from ldri_tf.models.matching import base_logit
+from ldri_tf.models.matching import base_logit, design_effect
 from ldri_tf.models.methods.base import Method, Scores, TrainingRows, outputs
 from ldri_tf.models.recency import gather_interval, interval_prior, nearest_supported, one_hot_interval, with_average
 from ldri_tf.models.token_rates import BUCKETS, TokenRates
@@ -50,7 +50,7 @@ class Tccm(Method):
         super().__init__(schema)
         settings: TccmSettings = config.model
         width, training, count = settings.embedding_size, config.training, schema.intervals.count
-        self.embeddings = FieldEmbeddings(schema.fields, width, training)
+        self.embeddings = FieldEmbeddings(schema.fields, width, training, item_weight=design_effect(schema))
         self.towers = {name: Tower(width) for name in (*self.sides, "popularity")}
         self.rates = TokenRates(schema)
         self.bucket_table = self.add_weight("buckets", [BUCKETS, width], initializer="random_normal")
