@@ -49,6 +49,7 @@ class TableProfile:
         self.columns = [name for name in names if all(_is_flat(block, name) for block in self._blocks)]
         tokens = {column: [cells.tokens(block, column) for block in self._blocks] for column in self.columns}
         self.text = pd.DataFrame({column: pa.concat_arrays(parts).to_pandas() for column, parts in tokens.items()})
+        self._filled = {column: text[~text.isin(["", "\\N", "NULL"])] for column, text in self.text.items()}
         self.unclear_times: set[str] = set()
         """Columns whose dates could be day or month first."""
 
@@ -65,12 +66,12 @@ class TableProfile:
         return []
 
     def filled(self, column: str) -> pd.Series:
-        return self.text[column][~self.text[column].isin(["", "\\N", "NULL"])]
+        return self._filled[column]
 
     @functools.cached_property
     def flags(self) -> list[str]:
         """The columns of 0 and 1, however those are written."""
-        return [column for column in self.columns if set(self.filled(column).str.lower()) in _FLAGS]
+        return [column for column in self.columns if set(self.filled(column).str.lower().unique()) in _FLAGS]
 
     @functools.cached_property
     def times(self) -> list[str]:
@@ -148,7 +149,7 @@ class TableProfile:
             return "multi_valued"
         if self._is_numeric(column):
             return "numeric" if distinct > 20 and not re.search(_ID, column) else "categorical"
-        is_free_text = values.str.count(" ").mean() > 2.5 and distinct > 0.5 * len(values)
+        is_free_text = distinct > 0.5 * len(values) and values.str.count(" ").mean() > 2.5
         if values.str.match(r'\[?\{\s*["\'][^"\']*["\']\s*:').any():
             return None
         if is_free_text:

@@ -1,6 +1,9 @@
 """Signs in a log's first rows that it has lists of items, a column of events, or clicks alone."""
 
+import functools
 import re
+
+import pandas as pd
 
 from ldri_tf.data.profile import TableProfile
 
@@ -12,11 +15,15 @@ _SEPARATORS = r"[,;| ]"
 
 def listed_columns(log: TableProfile) -> tuple[str, str] | None:
     """The column with each list of shown items, and the one with its positives, which are among them."""
-    lists = {column: log.text[column].map(lambda cell: set(re.findall(r"[\w.:-]+", cell))) for column in log.columns}
+
+    @functools.cache
+    def lists(column: str) -> pd.Series:
+        return log.text[column].map(lambda cell: set(re.findall(r"[\w.:-]+", cell)))
+
     longest = [c for c in log.columns if c not in log.times and log.text[c].str.contains(_SEPARATORS).mean() > 0.8]
     for shown in longest:
         for clicked in log.all_named(f"{_POSITIVE}|positive", [column for column in log.columns if column != shown]):
-            if lists[clicked].map(len).any() and (lists[clicked] <= lists[shown]).mean() > 0.95:
+            if lists(clicked).map(len).any() and (lists(clicked) <= lists(shown)).mean() > 0.95:
                 return shown, clicked
     return None
 
