@@ -1,6 +1,7 @@
 """A whole training: statistics, gradient descent, validation, and the saved weights."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterator
 
@@ -21,6 +22,8 @@ from ldri_tf.training.scoring import HeldOutRows, traced_score
 from ldri_tf.training.summaries import summary_writer
 
 _KEPT_ACTIVITY_BYTES = 1 << 28
+_MOST_VALIDATION_ROWS = 1_000_000
+"""About as many as early stopping scores after each epoch."""
 
 
 def fit(
@@ -93,7 +96,8 @@ def _validator(method: Method, prepared: Prepared, records: Records) -> Callable
     if "validation" not in prepared.splits:
         return lambda epoch: {}
     score, output = traced_score(method, records.schema), method.fitted_output
-    rows = HeldOutRows(prepared, records, "validation", _KEPT_ACTIVITY_BYTES)
+    every = math.ceil(prepared.splits["validation"].rows / _MOST_VALIDATION_ROWS)
+    rows = HeldOutRows(prepared, records, "validation", _KEPT_ACTIVITY_BYTES, every)
     columns = ["user", "request", "label", "probability", output, *([ROW_WEIGHT] if rows.schema.weights else [])]
 
     def validate(epoch: int) -> Record:

@@ -49,11 +49,12 @@ class HeldOutRows:
 
     Args:
         spare_bytes: Memory in which activity features, which no training changes, are kept for the next pass.
+        every: Of a shard's batches, only the first of each so many is scored. Not for the report.
     """
 
-    def __init__(self, prepared: Prepared, records: Records, split: str, spare_bytes: int = 0) -> None:
+    def __init__(self, prepared: Prepared, records: Records, split: str, spare_bytes: int = 0, every: int = 1) -> None:
         self.prepared, self.records, self.split, self.schema = prepared, records, split, records.schema
-        self._store, self._spare_bytes = prepared.features, spare_bytes
+        self._store, self._spare_bytes, self._every = prepared.features, spare_bytes, every
         self._requests = Requests(self.schema, (rows for _, rows in self._shards()))
         self._group = HELD_OUT_GROUP if self.schema.clicks_only else 1
         self._kept: dict[Hashable, Features] = {}
@@ -72,6 +73,14 @@ class HeldOutRows:
             (shard, stored.load(self.prepared.rows_uri(shard))) for shard in self.prepared.splits[self.split].shards
         )
 
+    def _batches(self, shard: str) -> Iterator[tuple[int, int, Features]]:
+        """Those that are scored, each with the span of its rows."""
+        end = 0
+        for number, batch in enumerate(self.records.in_order(self.split, shard)):
+            start, end = end, end + len(batch[LABEL])
+            if number % self._every == 0:
+                yield start, end, batch
+
     def scored(self, score: Scorer, fitted_output: str, for_report: bool = False) -> Iterator[pa.Table]:
         """The scored table, a shard at a time.
 
@@ -85,9 +94,9 @@ class HeldOutRows:
             changed = self._store.encode(held, [field for field in context if held[field.name] != rows[field.name]])
             if self.schema.active and held[TIME] != rows[TIME]:
                 changed[TIME] = stored.one_array(held[TIME])
-            parts, start = [], 0
-            for logged in self.records.in_order(self.split, shard):
-                end = start + len(logged[LABEL])
+            parts, chosen = [], []
+            for start, end, logged in self._batches(shard):
+                chosen.append(rows[start:end])
                 logged |= self._activity(logged, (shard, start, "logged"))
                 batch = logged | to_tensors({name: column[start:end] for name, column in changed.items()})
                 if TIME in changed and not np.array_equal(batch[TIME], logged[TIME]):
@@ -95,17 +104,15 @@ class HeldOutRows:
                 part = score(batch) | {"cold": batch[ITEM] == 0}
                 part["probability"] = (score(logged) if changed else part)[fitted_output]
                 if for_report and self.schema.active:
-                    part[NEVER_REFRESHED] = score(batch | self.records.activity(batch, self._group, split_start))[
-                        "score"
-                    ]
+                    stale = self.records.activity(batch, self._group, split_start)
+                    part[NEVER_REFRESHED] = score(batch | stale)["score"]
                 parts.append(part)
-                start = end
             names = [*OUTPUTS, *(name for name in parts[0] if name not in OUTPUTS)]
             scores = {name: np.concatenate([part[name] for part in parts]) for name in names}
             if for_report:
                 rules = rules or SimpleRules(self._store, held)
                 scores |= rules(held)
-            yield self._table(rows, scores)
+            yield self._table(pa.concat_tables(chosen), scores)
 
     def _table(self, rows: pa.Table, scores: dict[str, np.ndarray]) -> pa.Table:
         interval = rows[INTERVAL].to_numpy()

@@ -171,3 +171,14 @@ def test_a_large_click_log_trains_on_fewer_candidates_and_is_tested_on_as_many(t
     rows_per_click = {name: split["rows"] / split["positives"] for name, split in metrics["data"]["splits"].items()}
     assert rows_per_click == {"train": 4, "validation": 32, "test": 32}
     assert metrics["test"]["score"]["mrr"] > 2 * np.mean(1 / np.arange(1, 33))  # Twice that of a random order.
+
+
+def test_early_stopping_reads_blocks_from_all_over_many_validation_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("ldri_tf.training.fitting._MOST_VALIDATION_ROWS", 30_000)
+    settings = {"activity.enabled": False, "training.epochs": 1}
+    model = support.train(support.clicks(), tmp_path, settings, "evaluate")
+    rows = model.scored("validation")
+    assert 30_000 < len(rows) <= 60_000
+    every_other_block = rows[np.arange(len(rows)) // 8192 % 2 == 0]
+    expected = ldri_tf.metrics(every_other_block, request="request")["aoa"]["mrr"]
+    assert model.metrics["training"]["history"][0]["validation_mrr"] == pytest.approx(expected, abs=1e-6)
