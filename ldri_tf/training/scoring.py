@@ -31,7 +31,7 @@ from ldri_tf.io import stored
 from ldri_tf.legacy_keras import tf
 from ldri_tf.models.batches import Features, batch_spec, to_tensors
 from ldri_tf.models.methods.base import Method, Scores
-from ldri_tf.training.inputs import Records
+from ldri_tf.training.inputs import Batch, Records
 
 Scorer = Callable[[Features], Scores]
 
@@ -73,7 +73,7 @@ class HeldOutRows:
             (shard, stored.load(self.prepared.rows_uri(shard))) for shard in self.prepared.splits[self.split].shards
         )
 
-    def _batches(self, shard: str) -> Iterator[tuple[int, int, Features]]:
+    def _batches(self, shard: str) -> Iterator[tuple[int, int, Batch]]:
         """Those that are scored, each with the span of its rows."""
         end = 0
         for number, batch in enumerate(self.records.in_order(self.split, shard)):
