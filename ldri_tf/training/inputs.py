@@ -51,7 +51,7 @@ class Records:
             name: list(map(self._uri, split.shards)) for name, split in (prepared.splits | {NEW: prepared.new}).items()
         }
         self._ordered: dict[tuple[str, ...], tf.data.Dataset] = {}
-        self._traced_activity: dict[int, Callable[[Features, int], Features]] = {}
+        self._traced_activity: dict[int, Callable[[Features, int], Batch]] = {}
         self._traced_parse = tf.function(self._parse, autograph=False)
         self._traced_stack = tf.function(self._stack, autograph=False)
         # Vectors make rows wide, and buffers are then kept to about the same number of bytes.
@@ -66,7 +66,7 @@ class Records:
             self._ordered[paths] = prefetched(batches)
         return self._ordered[paths]
 
-    def activity(self, rows: Features, group: int, last_refresh: int = NEVER) -> Features:
+    def activity(self, rows: Features, group: int, last_refresh: int = NEVER) -> Batch:
         """The batch's entry of activity features, if any. Each `group` of rows has one user and time."""
         if not self.state:
             return {}
