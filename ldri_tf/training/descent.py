@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ldri_tf import progress
@@ -15,7 +15,7 @@ from ldri_tf.legacy_keras import tf
 from ldri_tf.models.methods.base import Method
 from ldri_tf.training.averaging import SNAPSHOTS_PER_EPOCH, Average
 from ldri_tf.training.cluster import Cluster
-from ldri_tf.training.inputs import Records, Share
+from ldri_tf.training.inputs import Records, Share, Stacked
 from ldri_tf.training.optimizer import Trainer
 from ldri_tf.training.replicas import Steps, replicas_for
 from ldri_tf.training.resume import Checkpoints, History
@@ -23,9 +23,12 @@ from ldri_tf.training.warm_start import fine_tuning, lacks_only_new_rows, warm_s
 
 Record = dict[str, Any]
 """One epoch of the history."""
+Calls = Iterator[tuple[Stacked, tf.Tensor]]
+"""The elements of `Records.for_training`."""
 # Below this many rows, compiling takes longer than it saves.
 _XLA_FROM_ROWS = 60_000
 _LEAST_ROWS_FOR_A_MACHINE = 1_024
+_EPOCHS_IN_A_PIPELINE = 10
 
 
 def batch_size_for(settings: Training, rows: int) -> int:
@@ -71,8 +74,9 @@ class Descent:
             progress.say(f"train: resuming after epoch {len(history)}")
         for record in history:
             report(record, False)
+        calls = self._calls_from(len(history) + 1)
         while self.cluster.from_chief(not _finished(history, self.settings, self.validates)):
-            record = self._train_epoch(len(history) + 1)
+            record = self._train_epoch(len(history) + 1, calls)
             self.average.swap()
             history.append(record | validate(record["epoch"]))
             self.average.swap()
@@ -85,21 +89,30 @@ class Descent:
     def assist(self, result: Trained) -> None:
         """`run`, on a machine that is not the chief: it writes nothing, and is told when to stop."""
         epoch = len(self._checkpoints(result).resume())
+        calls = self._calls_from(epoch + 1)
         while self.cluster.from_chief(0):
             epoch += 1
-            progress.say(f"train: epoch {epoch}, loss {self._train_epoch(epoch)['loss']:.4g}")
+            progress.say(f"train: epoch {epoch}, loss {self._train_epoch(epoch, calls)['loss']:.4g}")
 
     def _checkpoints(self, result: Trained) -> Checkpoints:
         state = tf.train.Checkpoint(trainer=self.trainer, average=self.average)
         return Checkpoints(result.resume_folder, state)
 
-    def _train_epoch(self, epoch: int) -> Record:
-        started, total, done, cluster = time.perf_counter(), 0.0, 0, self.cluster
+    def _calls_from(self, epoch: int) -> Calls:
+        """Those of this epoch and all later ones. Starting a pipeline takes as long as a small log's epoch."""
+        cluster, end = self.cluster, _most_epochs(self.settings, self.validates) + 1
         share = Share(cluster.index, cluster.size, self.batches) if cluster.size > 1 else None
-        seed = self.settings.seed * 100_003 + epoch
-        calls = self.records.for_training(self.split, self.trainer.batch_size, seed, self.replicas, share)
+        for first in range(epoch, end, _EPOCHS_IN_A_PIPELINE):
+            seed, epochs = self.settings.seed * 100_003 + first, min(_EPOCHS_IN_A_PIPELINE, end - first)
+            yield from self.records.for_training(
+                self.split, self.trainer.batch_size, seed, self.replicas, share, epochs
+            )
+
+    def _train_epoch(self, epoch: int, calls: Calls) -> Record:
+        started, total, done = time.perf_counter(), 0.0, 0
         with progress.bar(f"train, epoch {epoch}", self.batches) as advance:
-            for stacked, count in calls:
+            while done < self.batches:
+                stacked, count = next(calls)
                 total += self._steps(stacked, count)
                 check_finite(total, epoch)
                 before, done = done, done + int(count) + -int(count) % self.replicas
@@ -114,8 +127,12 @@ def _best_epoch(history: History) -> int:
     return min(history, key=lambda record: record.get("validation_log_loss", -record["epoch"]))["epoch"]
 
 
+def _most_epochs(settings: Training, validates: bool) -> int:
+    return settings.epochs or (30 if validates else 4)
+
+
 def _finished(history: History, settings: Training, validates: bool) -> bool:
-    if len(history) >= (settings.epochs or (30 if validates else 4)):
+    if len(history) >= _most_epochs(settings, validates):
         return True
     return bool(history and settings.patience and len(history) - _best_epoch(history) >= settings.patience)
 

@@ -89,23 +89,26 @@ class Records:
         return replicas * max(1, min(64, _ROWS_PER_CALL // self._thinning // batch_size))
 
     def for_training(
-        self, split: str, batch_size: int, seed: int, replicas: int = 1, share: Share | None = None
+        self, split: str, batch_size: int, seed: int, replicas: int = 1, share: Share | None = None, epochs: int = 1
     ) -> tf.data.Dataset:
-        """One shuffled epoch, as (batches stacked to [steps_per_call, batch_size, ...], how many to use).
+        """Shuffled epochs, as (batches stacked to [steps_per_call, batch_size, ...], how many to use).
 
-        Every element has the same shape, so XLA compiles once. The epoch's last batch is filled with
-        repeats of the rows before it.
+        Every element has the same shape, so XLA compiles once. An epoch's last batch is filled with
+        repeats of the rows before it. Each epoch's seed is one more than the last one's.
         """
         steps = self.steps_per_call(batch_size, replicas)
-        rows = (
-            _records(self.paths[split], seed, share)
-            .shuffle(max(8, _SHUFFLED_RECORDS // self._thinning), seed)
-            .batch(-(-steps * batch_size // ROWS_PER_RECORD))
-            .map(no_autograph(lambda records: self._traced_parse(records, True)))
-        )
-        if share:  # Every machine must take as many steps.
-            rows = rows.repeat().rebatch(batch_size).take(share.batches)
-        calls = rows.rebatch(steps * batch_size).enumerate(seed << 14)
+
+        def epoch(seed: tf.Tensor, records: tf.data.Dataset) -> tf.data.Dataset:
+            blocks = records.batch(-(-steps * batch_size // ROWS_PER_RECORD))
+            rows = blocks.map(no_autograph(lambda block: self._traced_parse(block, True)))
+            if share:  # Every machine must take as many steps.
+                rows = rows.repeat().rebatch(batch_size).take(share.batches)
+            return rows.rebatch(steps * batch_size).enumerate(seed * (1 << 14))
+
+        # `shuffle` takes no tensor as its seed, so that part of each epoch is made here.
+        seeds, buffer = range(seed, seed + epochs), max(8, _SHUFFLED_RECORDS // self._thinning)
+        shuffled = [_records(self.paths[split], seed, share).shuffle(buffer, seed) for seed in seeds]
+        calls = tf.data.Dataset.from_tensor_slices(shuffled).enumerate(seed).flat_map(no_autograph(epoch))
         return prefetched(calls.map(no_autograph(lambda n, some: self._traced_stack(n, some, steps, batch_size))))
 
     def _parse(self, records: tf.Tensor, fixed_width: bool) -> Batch:

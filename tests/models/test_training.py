@@ -38,8 +38,8 @@ def test_validation_loss_is_the_mean_over_all_rows_of_the_best_epoch(news, tmp_p
 def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_path, monkeypatch, capsys):
     train_epoch = Descent._train_epoch
 
-    def killed_after_epoch_2(descent, epoch):
-        record = train_epoch(descent, epoch)
+    def killed_after_epoch_2(descent, epoch, calls):
+        record = train_epoch(descent, epoch, calls)
         if epoch == 2:
             raise KeyboardInterrupt
         return record
@@ -52,6 +52,18 @@ def test_a_killed_training_resumes_to_the_same_model(news_config, news_run, tmp_
     np.testing.assert_array_equal(train(news_config, tmp_path).score(log)["score"], news_run.score(log)["score"])
     assert "resuming after epoch 1" in capsys.readouterr().err
     assert len(files.children(str(tmp_path / "model"))) == 2
+
+
+def test_epochs_in_one_pipeline_are_those_of_their_own_seeds(news, tmp_path):
+    with open_records(prepare(news, tmp_path)) as records:
+
+        def users(seed, epochs):
+            calls = records.for_training("train", 32, seed, epochs=epochs)
+            return [stacked.batches["user_id"].numpy()[: int(count)].tolist() for stacked, count in calls]
+
+        first, second = users(5, 1), users(6, 1)
+        assert first != second
+        assert users(5, 2) == first + second
 
 
 def test_an_epoch_sees_every_row(news, tmp_path):
