@@ -107,6 +107,7 @@ class Descent:
             yield from self.records.for_training(
                 self.split, self.trainer.batch_size, seed, self.replicas, share, epochs
             )
+        raise tf.errors.DataLossError(None, None, "The records have fewer rows than were written.")
 
     def _train_epoch(self, epoch: int, calls: Calls) -> Record:
         started, total, done = time.perf_counter(), 0.0, 0

@@ -66,6 +66,13 @@ def test_epochs_in_one_pipeline_are_those_of_their_own_seeds(news, tmp_path):
         assert users(5, 2) == first + second
 
 
+def test_records_that_lost_rows_stop_the_training(news, tmp_path):
+    prepared = prepare(news, tmp_path)
+    files.write_text(prepared.records_uri(prepared.splits["train"].shards[0]), "")
+    with pytest.raises(InputError, match="missing or corrupt"):
+        train(news, tmp_path, {"training.epochs": 1})
+
+
 def test_an_epoch_sees_every_row(news, tmp_path):
     prepared = prepare(news, tmp_path)
     with open_records(prepared) as records:
